@@ -1,0 +1,250 @@
+/* normops: RMS norm, fused add + RMS norm, layer norm and L2 norm on CPUs.
+ *
+ * A row is the set of elements of x that share their indices on the axes that are not normalized.
+ * Every call computes, for each row:
+ *
+ *   s        = x + residual            an fp32 add, rounded to residual_out's type if there is one
+ *   mean     = avg(s)                  for LAYER, else 0
+ *   variance = avg((s - mean)^2)       for L2: sum(s^2)
+ *   norm     = sqrt(variance + eps)    with NORMOPS_L2_CLAMP: max(sqrt(variance), eps)
+ *   rstd     = 1 / norm                0 where norm is 0
+ *   z        = (s - mean) * rstd
+ *   w        = weight + weight_offset  an fp32 add
+ *   y        = z * w + bias            in fp32, then rounded to y's type, to nearest even
+ *
+ * Without residual, s is x. Without weight, w is 1. For F64 data, read double for fp32.
+ *
+ * For every finite s and w, under the default floating-point modes, with y exact:
+ *
+ *   |result - y| <= ulp(y) / 2 + 2^-23 |y| + 2^-18 m |w| + 2^-126 max(1, |w|)
+ *
+ * where m is |z|, or |z| + 1 for LAYER. A row's bits depend neither on the other rows, the thread
+ * count nor alignment, and are the same on every tier but sse4. See docs/numerics.md.
+ *
+ * A refused call returns a status, sets normops_last_error and has written nothing. The library
+ * never aborts or prints, owns no threads or locks, and needs no init call. Any thread may call it.
+ */
+#ifndef NORMOPS_H
+#define NORMOPS_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifndef NORMOPS_API
+#if defined(__GNUC__)
+#define NORMOPS_API __attribute__((visibility("default")))
+#else
+#define NORMOPS_API
+#endif
+#endif
+
+/* The platform's C calling convention, whatever default the client is compiled with. */
+#if defined(__GNUC__) && defined(__i386__)
+#define NORMOPS_CALL __attribute__((cdecl))
+#else
+#define NORMOPS_CALL
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t normops_status;
+#define NORMOPS_OK 0
+#define NORMOPS_INVALID_ARGUMENT 1
+#define NORMOPS_UNSUPPORTED 2   /* a dtype, kind, flag, field or tier that this library lacks */
+#define NORMOPS_OUT_OF_MEMORY 3 /* normops_backward only */
+
+typedef int32_t normops_dtype;
+#define NORMOPS_F32 1
+#define NORMOPS_F16 2
+#define NORMOPS_BF16 3
+#define NORMOPS_F64 4
+
+typedef int32_t normops_kind;
+#define NORMOPS_RMS 1
+#define NORMOPS_LAYER 2
+#define NORMOPS_L2 3
+
+/* L2 only: eps is a floor under the norm, as in PyTorch's normalize. */
+#define NORMOPS_L2_CLAMP 1U
+/* Round z to the narrower of x's and y's types (y's on a tie), as Hugging Face's Llama does. */
+#define NORMOPS_ROUND_BEFORE_WEIGHT 2U
+/* Read variance, and mean for LAYER, instead of computing and writing them. */
+#define NORMOPS_GIVEN_STATS 4U
+
+#define NORMOPS_MAX_DIMS 8
+
+/* The library's version, "major.minor.patch". */
+NORMOPS_API const char *NORMOPS_CALL normops_version(void);
+
+/* The tier in use: "scalar", "sse4", "avx2", "avx512", "avx512bf16" or "neon". The best one is
+ * chosen at load time; the environment variable NORMOPS_ISA=name caps that choice. */
+NORMOPS_API const char *NORMOPS_CALL normops_isa(void);
+
+/* Switches the whole process to a tier, for tests and benchmarks. NULL restores the load-time
+ * choice. Returns NORMOPS_UNSUPPORTED if this CPU or build has no such tier. */
+NORMOPS_API normops_status NORMOPS_CALL normops_set_isa(const char *name);
+
+/* This thread's last failure, naming the argument and the cause. Never NULL; a success leaves it.
+ */
+NORMOPS_API const char *NORMOPS_CALL normops_last_error(void);
+
+/* Row calls: contiguous rows x cols, one type throughout. weight and bias have cols elements or
+ * are NULL. y may be x; any other overlap with an output is refused. */
+
+NORMOPS_API normops_status NORMOPS_CALL normops_rms_norm(normops_dtype dtype, size_t rows,
+                                                         size_t cols, const void *x,
+                                                         const void *weight, double eps, void *y);
+
+/* Writes s to residual and y to x. */
+NORMOPS_API normops_status NORMOPS_CALL normops_fused_add_rms_norm(normops_dtype dtype, size_t rows,
+                                                                   size_t cols, void *x,
+                                                                   void *residual,
+                                                                   const void *weight, double eps);
+
+NORMOPS_API normops_status NORMOPS_CALL normops_layer_norm(normops_dtype dtype, size_t rows,
+                                                           size_t cols, const void *x,
+                                                           const void *weight, const void *bias,
+                                                           double eps, void *y);
+
+NORMOPS_API normops_status NORMOPS_CALL normops_l2_norm(normops_dtype dtype, size_t rows,
+                                                        size_t cols, const void *x, double eps,
+                                                        void *y);
+
+/* Tensor calls: any axes, strides and mix of types. */
+
+typedef struct {
+  void *data; /* the element at index 0 of every axis, aligned to its size */
+  normops_dtype dtype;
+  int32_t ndim;
+  int64_t shape[NORMOPS_MAX_DIMS];
+  int64_t strides[NORMOPS_MAX_DIMS]; /* in elements; may be negative; ignored where shape is 1 */
+} normops_tensor;
+
+/* The host's threads. parallel_for runs task(arg, i) once for each i < count, in any order and on
+ * any threads, and returns when all are done. */
+typedef struct {
+  void(NORMOPS_CALL *parallel_for)(void *context, void(NORMOPS_CALL *task)(void *arg, size_t index),
+                                   void *arg, size_t count);
+  void *context;
+  size_t threads; /* a hint; 0 or 1 means run on the caller */
+} normops_executor;
+
+/* Zero or NULL means absent. Fields are only ever appended.
+ *
+ * - x has 1 to 8 axes. y, residual and residual_out have its shape, each with its own strides.
+ * - weight and bias have x's rank with each extent equal to x's or 1, or else exactly the extents
+ *   of the normalized axes, in x's axis order.
+ * - mean (LAYER only), variance, rstd and norm have x's shape with the normalized axes dropped, or
+ *   kept with extent 1. They may have any dtype. Without y, only they and residual_out are written.
+ * - Among the other tensors F32, F16 and BF16 mix freely, and F64 goes with F64 only.
+ * - Inputs may overlap each other and have stride 0. An output may be the very same view as x or
+ *   residual. Other overlap with an output is refused if both are dense, and otherwise undefined.
+ *   Views that interleave without sharing elements are fine.
+ * - Zero rows is a success, even with NULL data. */
+typedef struct {
+  uint32_t struct_size; /* sizeof(normops_args) */
+  normops_kind kind;
+  uint32_t flags;
+  int32_t num_axes;               /* 0: the last axis */
+  int32_t axes[NORMOPS_MAX_DIMS]; /* negative counts from the end */
+  double eps, weight_offset;
+  const normops_tensor *x, *y, *weight, *bias, *residual, *residual_out;
+  const normops_tensor *mean, *variance, *rstd, *norm;
+  const normops_executor *executor;
+  const void *reserved; /* NULL */
+} normops_args;
+
+/* Never allocates when it succeeds, and uses under 32 KiB of stack. */
+NORMOPS_API normops_status NORMOPS_CALL normops_forward(const normops_args *args);
+
+/* dy is required. dx is the gradient through y, plus dresidual_out if given, and may be the very
+ * same view as either. dweight has weight's shape; dbias follows the rules for bias. Each output is
+ * optional and is overwritten. */
+typedef struct {
+  uint32_t struct_size; /* sizeof(normops_grads) */
+  uint32_t flags;       /* 0 */
+  const normops_tensor *dy, *dresidual_out, *dx, *dweight, *dbias;
+} normops_grads;
+
+/* Takes the forward call's args, with x set to s and no residual. Recomputes the statistics, never
+ * looks at bias or the forward outputs, and treats rounding as the identity. NORMOPS_GIVEN_STATS is
+ * unsupported. Allocates scratch in proportion to dweight and dbias. */
+NORMOPS_API normops_status NORMOPS_CALL normops_backward(const normops_args *args,
+                                                         const normops_grads *grads);
+
+/* Helpers:
+ *
+ *   normops_tensor x = normops_dense(in, NORMOPS_F32, 4, shape), y = normops_like(&x, out);
+ *   normops_args args = normops_make_args(NORMOPS_RMS, &x, &y, 1e-6);
+ *   normops_status status = normops_forward(&args);
+ */
+
+/* A row-major tensor without gaps. A bad ndim or shape is left for the call to refuse. */
+static inline normops_tensor normops_dense(const void *data, normops_dtype dtype, int32_t ndim,
+                                           const int64_t *shape) {
+  normops_tensor tensor;
+  uint64_t stride = 1;
+  int32_t axis = ndim <= NORMOPS_MAX_DIMS ? ndim : 0;
+  memset(&tensor, 0, sizeof tensor);
+  memcpy(&tensor.data, &data, sizeof data); /* drops const without a cast to warn about */
+  tensor.dtype = dtype;
+  tensor.ndim = ndim;
+  while (axis > 0) {
+    axis--;
+    tensor.shape[axis] = shape[axis];
+    tensor.strides[axis] = (int64_t)stride;
+    stride *= (uint64_t)shape[axis];
+  }
+  return tensor;
+}
+
+static inline normops_tensor normops_vector(const void *data, normops_dtype dtype, int64_t count) {
+  return normops_dense(data, dtype, 1, &count);
+}
+
+/* Contiguous rows that start row_stride elements apart. */
+static inline normops_tensor normops_matrix(const void *data, normops_dtype dtype, int64_t rows,
+                                            int64_t cols, int64_t row_stride) {
+  const int64_t shape[2] = {rows, cols};
+  normops_tensor tensor = normops_dense(data, dtype, 2, shape);
+  tensor.strides[0] = row_stride;
+  return tensor;
+}
+
+/* Other data with the same type, shape and strides. */
+static inline normops_tensor normops_like(const normops_tensor *model, const void *data) {
+  normops_tensor tensor = *model;
+  memcpy(&tensor.data, &data, sizeof data);
+  return tensor;
+}
+
+/* Arguments for a norm over the last axis, with everything else absent. */
+static inline normops_args normops_make_args(normops_kind kind, const normops_tensor *x,
+                                             const normops_tensor *y, double eps) {
+  normops_args args;
+  memset(&args, 0, sizeof args);
+  args.struct_size = sizeof args;
+  args.kind = kind;
+  args.eps = eps;
+  args.x = x;
+  args.y = y;
+  return args;
+}
+
+static inline normops_grads normops_make_grads(const normops_tensor *dy, const normops_tensor *dx) {
+  normops_grads grads;
+  memset(&grads, 0, sizeof grads);
+  grads.struct_size = sizeof grads;
+  grads.dy = dy;
+  grads.dx = dx;
+  return grads;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
