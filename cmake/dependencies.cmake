@@ -20,28 +20,36 @@ add_library(normops_simde INTERFACE)
 target_include_directories(normops_simde SYSTEM INTERFACE "${PROJECT_BINARY_DIR}/simde")
 
 set(normops_bundled_objects "")
+set(normops_private_libraries m)
 if(NOT NORMOPS_X86)
   return()
 endif()
 
-# Both libraries carry a private copy of cpu_features: one object whose only global symbol is
-# GetX86Info, renamed. A static client then needs no cpu_features, and may link another version.
 find_path(NORMOPS_CPU_FEATURES_DIR cpuinfo_x86.h PATH_SUFFIXES cpu_features REQUIRED)
-find_library(NORMOPS_CPU_FEATURES_ARCHIVE libcpu_features.a REQUIRED)
+find_library(NORMOPS_CPU_FEATURES_LIBRARY NAMES libcpu_features.a cpu_features NAMES_PER_DIR REQUIRED)
+add_library(normops_cpu_features INTERFACE)
+target_include_directories(normops_cpu_features SYSTEM INTERFACE "${NORMOPS_CPU_FEATURES_DIR}")
+
+# Some distributions ship it only as a shared library.
+if(NOT NORMOPS_CPU_FEATURES_LIBRARY MATCHES "\\.a$")
+  list(APPEND normops_private_libraries "${NORMOPS_CPU_FEATURES_LIBRARY}")
+  return()
+endif()
+
+# Otherwise both libraries carry a private copy: one object whose only global symbol is GetX86Info,
+# renamed. A static client then needs no cpu_features, and may link another version of it.
 set(normops_bundled_objects "${PROJECT_BINARY_DIR}/cpu_features.o")
 set(rename GetX86Info=normops_get_x86_info)
+target_compile_definitions(normops_cpu_features INTERFACE ${rename})
 separate_arguments(target_flags UNIX_COMMAND "${CMAKE_C_COMPILER_ARG1} ${CMAKE_C_FLAGS}")
 add_custom_command(
   OUTPUT "${normops_bundled_objects}"
   COMMAND "${CMAKE_C_COMPILER}" ${target_flags} -fno-sanitize=all -w -r -nostdlib -Wl,-u,GetX86Info
-          "${NORMOPS_CPU_FEATURES_ARCHIVE}" -o "${normops_bundled_objects}"
+          "${NORMOPS_CPU_FEATURES_LIBRARY}" -o "${normops_bundled_objects}"
   # The thunks of 32-bit PIC are merged across objects, so they have to stay global.
-  COMMAND "${CMAKE_OBJCOPY}" --redefine-sym ${rename} --wildcard --keep-global-symbol=normops_*
+  COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=GetX86Info
           --keep-global-symbol=__x86.get_pc_thunk.* "${normops_bundled_objects}"
-  DEPENDS "${NORMOPS_CPU_FEATURES_ARCHIVE}"
+  COMMAND "${CMAKE_OBJCOPY}" --redefine-sym ${rename} "${normops_bundled_objects}"
+  DEPENDS "${NORMOPS_CPU_FEATURES_LIBRARY}"
   VERBATIM)
 add_custom_target(normops_bundle DEPENDS "${normops_bundled_objects}")
-
-add_library(normops_cpu_features INTERFACE)
-target_include_directories(normops_cpu_features SYSTEM INTERFACE "${NORMOPS_CPU_FEATURES_DIR}")
-target_compile_definitions(normops_cpu_features INTERFACE ${rename})
