@@ -14,8 +14,13 @@ option(NORMOPS_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
 include(cmake/libraries.cmake)
+if(NORMOPS_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/package.cmake)
+
   find_package(cmocka CONFIG QUIET)
   option(BUILD_TESTING "Build the tests; on by default where CMocka is installed" ${cmocka_FOUND})
   option(NORMOPS_BENCH "Build the benchmarks" OFF)
