@@ -19,3 +19,31 @@ need_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
     install --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# What building the library takes, and any further packages named.
+need_build_packages() {
+  local packages=(gcc libc6-dev make cmake libsimde-dev)
+  [[ $(uname -m) != @(x86_64|i?86) ]] || packages+=(libcpu-features-dev)
+  need_packages "${packages[@]}" "$@"
+}
+
+# conda_prefix NAME SPEC...: prints the path of a cached prefix with those conda-forge packages.
+conda_prefix() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/normops/$1
+  shift
+  if [[ ! -s $prefix/conda-meta/history ]]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "This needs micromamba, to install from conda-forge: $*" >&2
+      return 1
+    fi
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "$@" >&2 ||
+      return
+  fi
+  echo "$prefix"
+}
+
+# Prints the path of the prefix with PyTorch, ONNX Runtime and Transformers.
+python_prefix() {
+  conda_prefix python python=3.12 pytorch-cpu 'onnxruntime=*=*cpu*' onnx transformers \
+    matplotlib-base numpy pip
+}
