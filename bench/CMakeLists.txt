@@ -1,0 +1,44 @@
+enable_language(CXX)
+find_package(benchmark REQUIRED)
+find_package(dnnl 3.9 CONFIG QUIET) # the first with an RMS norm
+set(NORMOPS_BENCH_PYTHON "" CACHE FILEPATH "A Python that has PyTorch, ONNX Runtime and ONNX")
+
+add_executable(normops_bench cases.cc copy.cc main.cc measure.cc ours.cc output.cc plain.cc
+                             problem.cc reference.cc)
+set_target_properties(normops_bench PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+target_link_libraries(normops_bench PRIVATE normops::normops benchmark::benchmark ${CMAKE_DL_LIBS})
+# The flag, not CMake's OpenMP target: that names the system's runtime, and a peer brings its own.
+target_compile_options(normops_bench PRIVATE -fopenmp)
+target_link_options(normops_bench PRIVATE -fopenmp)
+# On a link line, -ffast-math would turn on flush-to-zero for every contender.
+set_source_files_properties(plain.cc PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math")
+set_source_files_properties(copy.cc PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
+set(rivals plain,copy,base)
+
+if(NORMOPS_BENCH_PYTHON)
+  set(Python3_EXECUTABLE ${NORMOPS_BENCH_PYTHON})
+  find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Embed)
+  target_sources(normops_bench PRIVATE python.cc)
+  target_link_libraries(normops_bench PRIVATE Python3::Python)
+  target_compile_definitions(normops_bench PRIVATE WITH_PYTHON
+                             PYTHON_EXECUTABLE="${Python3_EXECUTABLE}"
+                             PEERS_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/peers")
+  # Python's libraries come first, so that everyone shares PyTorch's OpenMP runtime. PyTorch
+  # finds its own through the executable's RPATH, which a RUNPATH would not lend it.
+  set_target_properties(normops_bench PROPERTIES BUILD_RPATH "${Python3_LIBRARY_DIRS}")
+  target_link_options(normops_bench PRIVATE LINKER:--disable-new-dtags)
+  string(APPEND rivals ,torch,ort)
+endif()
+
+if(dnnl_FOUND)
+  target_sources(normops_bench PRIVATE onednn.cc)
+  target_link_libraries(normops_bench PRIVATE DNNL::dnnl)
+  # conda-forge's oneDNN needs a newer libstdc++ than the compiler's, and brings it at run time.
+  target_link_options(normops_bench PRIVATE LINKER:--allow-shlib-undefined)
+  target_compile_definitions(normops_bench PRIVATE WITH_ONEDNN)
+  string(APPEND rivals ,onednn)
+endif()
+
+message(STATUS "The benchmark's rivals: ${rivals}")
+set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS
+  "RIVALS=\"${rivals}\";COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")

@@ -1,0 +1,32 @@
+// Everything that is timed. Each function prepares its ways of solving a problem, or none.
+#pragma once
+
+#include "problem.h"
+
+#include <functional>
+
+struct Contender {
+  std::string name; // of a name's several methods, the fastest counts
+  std::string method;
+  std::function<void()> call;
+  // If call leaves its results elsewhere: the same, then moves them to the problem's outputs.
+  std::function<void()> call_and_deliver = {};
+};
+using Contenders = std::vector<Contender>;
+
+// library is the path of another build of libnormops.so, or empty for the linked one.
+Contender normops_contender(const std::string &name, const Problem &problem,
+                            const std::string &library = "");
+Contender plain_contender(const Problem &problem);
+
+// The copies compute no norm, and are checked as they are made.
+Contenders copy_contenders(Problem &problem);
+// Reads every byte of a dense tensor, as the next layer of a model would.
+void consume(const normops_tensor &tensor);
+
+Contenders onednn_contenders(Problem &problem);
+std::string onednn_version();
+
+// name is "torch" or "ort".
+Contenders python_contenders(const std::string &name, const Problem &problem);
+std::string python_version(const std::string &name);

@@ -1,0 +1,36 @@
+// A task's buffers, which every contender shares.
+#pragma once
+
+#include "cases.h"
+
+#include <memory>
+
+class Problem {
+public:
+  explicit Problem(const Task &task);
+
+  // Restores the inputs, and fills the separate outputs with NaN.
+  void reset() const;
+  // What one call must read and write.
+  int64_t bytes_moved() const;
+  // A new page-aligned buffer that lives as long as the problem.
+  normops_tensor allocate(normops_dtype dtype, const Shape &shape, const Shape &strides = {});
+
+  const Task task;
+  const double eps = 1e-5;
+  std::vector<int32_t> axes;
+  int64_t rows = 1, cols = 1;
+  // A tensor that the task lacks has no data. Fused add works in place, so its y is x.
+  normops_tensor x{}, y{}, residual{}, weight{}, bias{}, dy{}, dx{}, dweight{}, dbias{};
+
+private:
+  std::vector<std::shared_ptr<void>> buffers;
+};
+
+inline const normops_tensor *if_present(const normops_tensor &tensor) {
+  return tensor.data ? &tensor : nullptr;
+}
+
+int64_t element_count(const normops_tensor &tensor);
+// From the first element to the end of the last, gaps included.
+int64_t span_bytes(const normops_tensor &tensor);
