@@ -1,0 +1,50 @@
+# Sets normops_objects: the front end, and the kernels compiled once for each tier.
+
+set(normops_objects "")
+
+function(normops_add_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  set_target_properties(${target} PROPERTIES C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF
+                        POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
+                        INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/include")
+  # The loops are unrolled by hand, so -O3 would only add size. Same bits need each operation to
+  # round as written, whatever flags a parent project has set.
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -fno-fast-math
+                         -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
+                         $<$<BOOL:${NORMOPS_WERROR}>:-Werror>)
+  if(NORMOPS_X86 AND CMAKE_SIZEOF_VOID_P EQUAL 4)
+    target_compile_options(${target} PRIVATE -msse2 -mfpmath=sse)
+  endif()
+  set(normops_objects ${normops_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
+endfunction()
+
+macro(normops_add_tier name vocabulary)
+  normops_add_objects(normops_${name} kernels/tier.c)
+  target_link_libraries(normops_${name} PRIVATE normops_simde)
+  target_compile_options(normops_${name} PRIVATE ${ARGN})
+  target_compile_definitions(normops_${name} PRIVATE NORMOPS_TIER="${name}" NORMOPS_TIER_${name}
+                             NORMOPS_TABLE=normops_${name}_kernels
+                             NORMOPS_VOCABULARY="simd/${vocabulary}")
+endmacro()
+
+normops_add_objects(normops_front backward.c batch.c check.c dispatch.c elements.c error.c exact.c forward.c
+                    overlap.c plan.c row_calls.c tensor_calls.c walk.c)
+target_compile_definitions(normops_front PRIVATE NORMOPS_VERSION="${PROJECT_VERSION}")
+normops_add_tier(scalar scalar.h)
+
+if(NORMOPS_X86)
+  target_link_libraries(normops_front PRIVATE normops_cpu_features)
+  # TLS descriptors spare the library a dependency on the dynamic loader.
+  target_compile_options(normops_front PRIVATE $<$<C_COMPILER_ID:GNU>:-mtls-dialect=gnu2>)
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  normops_add_tier(sse4 sse4.h -msse4.1)
+  normops_add_tier(avx2 avx2.h ${avx2})
+  normops_add_tier(avx512 avx512.h ${avx512})
+  normops_add_tier(avx512bf16 avx512.h ${avx512} -mavx512bf16)
+elseif(NORMOPS_ARM64)
+  normops_add_tier(neon neon.h)
+endif()
+
+set(normops_objects ${normops_objects} PARENT_SCOPE)

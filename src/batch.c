@@ -1,0 +1,81 @@
+/* What ordinary rows do not pay for: more than one chunk, and a second look at a doubtful row. */
+#include "batch.h"
+
+void normops_reduce_long_rows(Batch *batch, const Pass *pass) {
+  const size_t rows = batch->tile.lines, cols = batch->plan->cols;
+  BatchState *state = &batch->state;
+  double sum[MAX_BATCH], products[MAX_BATCH];
+  for (size_t first = 0; first < cols; first += CHUNK) {
+    normops_walk(batch->plan, pass, &batch->tile, state, first, smaller(CHUNK, cols - first));
+    batch->kernels->fold(rows, pass->form, state);
+    for (size_t row = 0; row < rows; row++) {
+      products[row] = (first ? products[row] : 0) + state->products[row];
+      sum[row] = pass->form & HAS_MEAN ? (first ? sum[row] : 0) + state->sum[row] : 0;
+    }
+  }
+  for (size_t row = 0; row < rows; row++) {
+    state->sum[row] = (float)sum[row];
+    state->products[row] = (float)products[row];
+  }
+}
+
+static void reduce_again(Batch *batch, Form options) {
+  const Pass again =
+      make_pass(batch->plan, batch->kernels->sum, batch->s_form | options, 0, ORDERED | ACROSS);
+  reduce(batch, &again);
+}
+
+INLINE size_t lowest(uint64_t rows) { return (size_t)__builtin_ctzll(rows); }
+
+/* Moves the doubtful rows' centres to their means. The others keep theirs, and so their bits. */
+static bool recentre(BatchState *state, uint64_t doubtful) {
+  bool moved = false;
+  for (; doubtful; doubtful &= doubtful - 1) {
+    const size_t row = lowest(doubtful);
+    const float mean = state->centre[row] + state->drift[row];
+    if (isfinite(mean) && mean != state->centre[row]) {
+      state->centre[row] = mean;
+      moved = true;
+    }
+  }
+  return moved;
+}
+
+/* Those of the rows whose sums are zero: they are constant, or too small for their squares. */
+static uint64_t silent_among(const BatchState *state, uint64_t rows, bool has_sum) {
+  uint64_t silent = 0;
+  for (; rows; rows &= rows - 1)
+    if (state->products[lowest(rows)] == 0 && (!has_sum || state->sum[lowest(rows)] == 0))
+      silent |= rows & -rows;
+  return silent;
+}
+
+Verdict normops_review(Batch *batch, uint64_t doubtful) {
+  const Plan *plan = batch->plan;
+  BatchState *state = &batch->state;
+  const bool has_mean = plan->form & HAS_MEAN;
+  /* The first mean is good to a few ulps, and the second is the nearest float. */
+  for (int round = 0; has_mean && round < 2 && recentre(state, doubtful); round++) {
+    reduce_again(batch, HAS_MEAN | RECENTRED);
+    doubtful = batch->kernels->scale(batch->tile.lines, HAS_MEAN | RECENTRED, state);
+  }
+  const uint64_t silent = silent_among(state, doubtful, has_mean);
+  if (!silent)
+    return (Verdict){doubtful, 0};
+
+  /* All silent rows have the rstd of eps alone, which is right if eps dwarfs what underflowed. */
+  const float rstd = state->rstd[lowest(silent)];
+  const bool eps_decides = rstd >= 1 / MAX_NORM && rstd * rstd <= 1 / MIN_VARIANCE;
+  if (eps_decides && !(plan->form & (FIELD(OP_MEAN) | FIELD(OP_VARIANCE))))
+    return (Verdict){doubtful & ~silent, 0};
+  if (!eps_decides && plan->eps != 0)
+    return (Verdict){doubtful, 0};
+
+  reduce_again(batch, RECENTRED | MAGNIFIED);
+  const uint64_t constant = silent_among(state, silent, false);
+  if (eps_decides)
+    return (Verdict){doubtful & ~silent, silent & ~constant};
+  for (uint64_t rows = constant; rows; rows &= rows - 1)
+    state->rstd[lowest(rows)] = state->shift[lowest(rows)] = 0;
+  return (Verdict){doubtful & ~constant, 0};
+}

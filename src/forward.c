@@ -1,0 +1,155 @@
+/* Runs a planned forward call: splits its rows into tasks, and each task into batches. */
+#include "batch.h"
+#include "elements.h"
+#include "exact.h"
+
+/* A smaller y is more use to its consumer in the cache. See docs/performance.md. */
+#define MIN_STREAMED_BYTES ((size_t)16 << 20)
+
+#define STATISTICS (FIELD(OP_MEAN) | FIELD(OP_VARIANCE) | FIELD(OP_RSTD) | FIELD(OP_NORM))
+
+typedef struct {
+  double mean[MAX_BATCH], variance[MAX_BATCH], rstd[MAX_BATCH], norm[MAX_BATCH];
+} BatchStatistics;
+
+static void move_statistic(Movement movement, const Batch *batch, int op, double *values) {
+  const Plan *plan = batch->plan;
+  if (has(plan->form, op))
+    normops_move(movement, &plan->kept, op, type_of(plan->form, op), plan->data[op], batch->row,
+                 batch->tile.lines, values);
+}
+
+/* Sets the scales from the caller's statistics, and returns the rows that fp32 cannot hold. */
+static uint64_t take_given(Batch *batch, BatchStatistics *given) {
+  const Plan *plan = batch->plan;
+  const bool is_f64 = type_of(plan->form, OP_S) == NORMOPS_F64;
+  uint64_t hard = 0;
+  if (has(plan->form, OP_X) && !is_f64)
+    reduce(batch, &batch->sum); /* for its store of x + residual */
+  memset(given->mean, 0, sizeof given->mean);
+  move_statistic(READ_DOUBLES, batch, OP_MEAN, given->mean);
+  move_statistic(READ_DOUBLES, batch, OP_VARIANCE, given->variance);
+  for (size_t row = 0; row < batch->tile.lines; row++) {
+    const double mean = given->mean[row];
+    const double rstd = normops_known_statistics(plan, mean, given->variance[row]).rstd;
+    batch->state.centre[row] = (float)mean;
+    batch->state.rstd[row] = (float)rstd;
+    batch->state.shift[row] = (float)(((float)mean - mean) * rstd);
+    if (is_f64 || !(rstd >= 0x1p-60 && rstd <= 0x1p60 && fabs(mean) * (1 + rstd) <= 0x1p100))
+      hard |= (uint64_t)1 << row;
+  }
+  return hard;
+}
+
+static ExactStatistics statistics_of(const Batch *batch, size_t row, bool exact,
+                                     const BatchStatistics *given) {
+  const Plan *plan = batch->plan;
+  const BatchState *state = &batch->state;
+  if (plan->form & GIVEN)
+    return normops_known_statistics(plan, given->mean[row], given->variance[row]);
+  if (!exact)
+    return normops_known_statistics(plan, (double)state->centre[row] + state->drift[row],
+                                    state->variance[row]);
+  const Tile alone = rows_of(&batch->tile, row, 1);
+  return normops_exact_statistics(plan, &alone, batch->s_form);
+}
+
+/* A batch with hard rows, or statistics in or out. These are written last, as they may replace x.
+ */
+__attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass *output,
+                                                       Verdict verdict) {
+  const Plan *plan = batch->plan;
+  BatchStatistics all;
+  if (plan->form & GIVEN)
+    verdict.hard = take_given(batch, &all);
+  for (size_t row = 0; row < batch->tile.lines; row++) {
+    const bool hard = verdict.hard >> row & 1;
+    if (!hard && !(plan->form & STATISTICS))
+      continue;
+    if (type_of(plan->form, OP_X) == NORMOPS_F64) {
+      const Tile alone = rows_of(&batch->tile, row, 1);
+      normops_exact_add(plan, &alone);
+    }
+    const ExactStatistics of = statistics_of(batch, row, hard || verdict.vague >> row & 1, &all);
+    all.mean[row] = of.mean;
+    all.variance[row] = of.variance;
+    all.rstd[row] = of.rstd;
+    all.norm[row] = of.norm;
+    if (hard && has(plan->form, OP_Y)) {
+      const Tile alone = rows_of(&batch->tile, row, 1);
+      normops_exact_output(plan, &alone, batch->s_form, &of);
+    }
+  }
+  if (has(plan->form, OP_Y))
+    normops_run_except(plan, output, &batch->tile, &batch->state, verdict.hard);
+  if (!(plan->form & GIVEN)) {
+    move_statistic(WRITE_DOUBLES, batch, OP_MEAN, all.mean);
+    move_statistic(WRITE_DOUBLES, batch, OP_VARIANCE, all.variance);
+  }
+  move_statistic(WRITE_DOUBLES, batch, OP_RSTD, all.rstd);
+  move_statistic(WRITE_DOUBLES, batch, OP_NORM, all.norm);
+}
+
+INLINE bool should_stream(const Plan *plan) {
+  const char *y = plan->data[OP_Y];
+  /* In place, the lines are in the cache already. */
+  return plan->rows * plan->cols >= MIN_STREAMED_BYTES / 4 &&
+         plan->rows * plan->cols * dtype_size(type_of(plan->form, OP_Y)) >= MIN_STREAMED_BYTES &&
+         y != plan->data[OP_S] && y != plan->data[OP_X] && y != plan->data[OP_RESIDUAL];
+}
+
+static void forward_rows(const Plan *plan, const KernelTable *kernels, size_t first, size_t end) {
+  const Form form = plan->form;
+  Batch batch;
+  start_batches(&batch, plan, kernels, FIELD(OP_S) | FIELD(OP_RESIDUAL) | FIELD(OP_X), first, end,
+                1);
+  const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(OPERANDS) | HAS_MEAN |
+                      HAS_OFFSET | (has(form, OPERANDS) ? GIVEN : 0);
+  const Pass output = make_pass(plan, kernels->output, batch.s_form | (form & wanted), FIELD(OP_Y),
+                                ACROSS | UNIFORM);
+  const bool only_y = has(form, OP_Y) && !(form & STATISTICS);
+  batch.tile.stream = should_stream(plan);
+  while (next_batch(&batch)) {
+    const Verdict found = form & GIVEN ? (Verdict){0, 0} : measure(&batch);
+    if (only_y && !found.hard)
+      run_pass(plan, &output, &batch.tile, &batch.state);
+    else
+      finish_with_care(&batch, &output, found);
+  }
+  if (batch.tile.stream)
+    kernels->fence();
+}
+
+typedef struct {
+  const Plan *plan;
+  const KernelTable *kernels;
+  size_t tasks, grain;
+} Split;
+
+static void NORMOPS_CALL forward_task(void *arg, size_t index) {
+  const Split *split = arg;
+  const size_t rows = split->plan->rows;
+  forward_rows(split->plan, split->kernels, part_start(rows, split->tasks, index, split->grain),
+               part_start(rows, split->tasks, index + 1, split->grain));
+}
+
+void normops_run_forward(const Plan *plan) {
+  enum { TASKS_PER_THREAD = 4, MIN_SPARE_TASK_ELEMENTS = 8 * MIN_TASK_ELEMENTS };
+  const KernelTable *kernels = normops_kernels();
+  const size_t threads = thread_count(plan), elements = plan->rows * plan->cols;
+  size_t tasks = smaller(smaller(threads, plan->rows), elements / MIN_TASK_ELEMENTS);
+  if (tasks <= 1) {
+    forward_rows(plan, kernels, 0, plan->rows);
+    return;
+  }
+  /* Spare tasks let a pool that steals work make up for a slow thread. */
+  if (elements / MIN_SPARE_TASK_ELEMENTS / TASKS_PER_THREAD >= tasks &&
+      plan->rows / MAX_BATCH / TASKS_PER_THREAD >= tasks)
+    tasks *= TASKS_PER_THREAD;
+  /* Where neighbouring rows share cache lines, as columns and statistics do, cut between lines. */
+  const bool adjacent =
+      has(plan->across.contiguous, OP_S) || plan->rows / tasks >= 8 * (size_t)MAX_BATCH;
+  const size_t grain = adjacent ? CACHE_LINE / 2 : 1;
+  Split split = {plan, kernels, smaller(tasks, (plan->rows + grain - 1) / grain), grain};
+  plan->executor->parallel_for(plan->executor->context, forward_task, &split, split.tasks);
+}

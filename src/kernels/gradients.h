@@ -1,0 +1,138 @@
+/* Backward's two elementwise passes. Its reduction is in sums.h. */
+#ifndef NORMOPS_GRADIENTS_H
+#define NORMOPS_GRADIENTS_H
+
+#include "line.h"
+
+typedef struct {
+  Line line;
+  RowScale scale;
+  reg mean_g, minus_mean_gz, offset;
+} DxSource;
+
+INLINE reg dx_at(const DxSource *source, Form form, size_t at, size_t count) {
+  const Line *line = &source->line;
+  const reg z = z_of(load(line, form, OP_S, at, count), form, source->scale);
+  const reg g = times_w(load(line, form, OP_DY, at, count), line, form, source->offset, at, count);
+  reg dx = reg_fma(z, source->minus_mean_gz, g - source->mean_g);
+  if (has(form, OP_DRESIDUAL))
+    dx = affine(dx, source->scale.rstd, load(line, form, OP_DRESIDUAL, at, count));
+  else
+    dx *= source->scale.rstd;
+  return ready_for(type_of(form, OP_DX), form, dx);
+}
+
+INLINE void input_gradient_tile(const Tile *tile, Form form, const BatchState *state) {
+  const normops_dtype dtype = type_of(form, OP_DX);
+  const size_t length = tile->length, pair = 2 * (size_t)REG_LANES;
+  DxSource source = {.line = line_of(tile, 0), .offset = reg_splat(state->offset)};
+  for (size_t row = tile->first_row; row < tile->first_row + tile->lines; row++) {
+    source.scale = scale_of_row(state, form, row, REG_LANES);
+    source.mean_g = reg_splat(state->mean_g[row]);
+    source.minus_mean_gz = reg_splat(-state->mean_gz[row]);
+    size_t at = 0;
+    for (; at + pair <= length; at += pair)
+      reg_store_pair(address(&source.line, form, OP_DX, at), dtype,
+                     dx_at(&source, form, at, REG_LANES),
+                     dx_at(&source, form, at + REG_LANES, REG_LANES), false);
+    for (; at < length; at += REG_LANES) {
+      const size_t count = smaller(length - at, REG_LANES);
+      reg_store(address(&source.line, form, OP_DX, at), dtype, dx_at(&source, form, at, count),
+                count);
+    }
+    advance(&source.line, form, tile->stride);
+  }
+}
+
+#define DX(type, weight, dresidual)                                                                \
+  (TYPED(OP_S, type) | TYPED(OP_DY, type) | TYPED(OP_DX, type) | TYPED(OP_WEIGHT, weight) |        \
+   TYPED(OP_DRESIDUAL, dresidual) | HAS_MEAN)
+#define DX_FORMS(FORM, type)                                                                       \
+  FORM(DX(type, 0, 0))                                                                             \
+  FORM(DX(type, type, 0))                                                                          \
+  FORM(DX(type, type, type))
+#define MIXED_DX_FORMS(FORM, type) FORM(DX(type, NORMOPS_F32, 0))
+
+static void input_gradient_kernel(const Tile *tile, Form form, BatchState *state) {
+#define FORM(constant) SPECIALIZE(input_gradient_tile, constant)
+  switch (form) {
+    ON_MAIN_TIERS(EACH_TYPE(DX_FORMS, FORM) EACH_16_BIT_TYPE(MIXED_DX_FORMS, FORM))
+  default:
+    input_gradient_tile(tile, form, state);
+  }
+#undef FORM
+}
+
+/* Registers of columns that go down the rows together. */
+enum { STRIP = 4, STRIP_LENGTH = STRIP * REG_LANES };
+
+INLINE void add_to_doubles(char *to, const float *values, size_t count) {
+  double *totals = (double *)(void *)to;
+  for (size_t i = 0; i < count; i++)
+    totals[i] += values[i];
+}
+
+/* Sums `regs` registers of columns over some lines in fp32, then adds them to the doubles. */
+INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState *state,
+                      size_t first, size_t lines, size_t at, size_t regs, size_t count) {
+  reg dweight[STRIP], dbias[STRIP];
+  UNROLLED
+  for (size_t part = 0; part < regs; part++)
+    dweight[part] = dbias[part] = reg_splat(0);
+  const Line top = line_of(tile, first);
+  Line line = top;
+  for (size_t row = tile->first_row + first; lines > 0; lines--, row++) {
+    const RowScale scale = scale_of_row(state, form, row, REG_LANES);
+    UNROLLED
+    for (size_t part = 0; part < regs; part++) {
+      const reg dy = load(&line, form, OP_DY, at + part * REG_LANES, count);
+      const reg z = z_of(load(&line, form, OP_S, at + part * REG_LANES, count), form, scale);
+      dweight[part] = reg_fma(dy, z, dweight[part]);
+      dbias[part] += dy;
+    }
+    advance(&line, form, tile->stride);
+  }
+  float dweights[STRIP_LENGTH], dbiases[STRIP_LENGTH];
+  UNROLLED
+  for (size_t part = 0; part < regs; part++) {
+    store_floats(dweights + part * REG_LANES, dweight[part]);
+    store_floats(dbiases + part * REG_LANES, dbias[part]);
+  }
+  if (has(wanted, OP_DWEIGHT))
+    add_to_doubles(address(&top, wanted, OP_DWEIGHT, at), dweights, regs * count);
+  if (has(wanted, OP_DBIAS))
+    add_to_doubles(address(&top, wanted, OP_DBIAS, at), dbiases, regs * count);
+}
+
+INLINE void affine_gradients_tile(const Tile *tile, Form form, Form wanted,
+                                  const BatchState *state) {
+  const bool shared = !(has(wanted, OP_DWEIGHT) && tile->stride[OP_DWEIGHT]) &&
+                      !(has(wanted, OP_DBIAS) && tile->stride[OP_DBIAS]);
+  const size_t together = shared ? tile->lines : 1;
+  for (size_t first = 0; first < tile->lines; first += together) {
+    size_t at = 0;
+    for (; at + STRIP_LENGTH <= tile->length; at += STRIP_LENGTH)
+      sum_strip(tile, form, wanted, state, first, together, at, STRIP, REG_LANES);
+    for (; at < tile->length; at += REG_LANES)
+      sum_strip(tile, form, wanted, state, first, together, at, 1,
+                smaller(tile->length - at, REG_LANES));
+  }
+}
+
+#define DY_AND_Z(type) (TYPED(OP_S, type) | TYPED(OP_DY, type) | HAS_MEAN)
+
+static void affine_gradients_kernel(const Tile *tile, Form form, BatchState *state) {
+  const Form inputs = form & ~(FIELD(OP_DWEIGHT) | FIELD(OP_DBIAS));
+#define FORM(type)                                                                                 \
+  case DY_AND_Z(type):                                                                             \
+    affine_gradients_tile(tile, DY_AND_Z(type), form, state);                                      \
+    break;
+  switch (inputs) {
+    ON_MAIN_TIERS(FORM(NORMOPS_F32) FORM(NORMOPS_F16) FORM(NORMOPS_BF16))
+  default:
+    affine_gradients_tile(tile, inputs, form, state);
+  }
+#undef FORM
+}
+
+#endif

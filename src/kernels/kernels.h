@@ -1,0 +1,124 @@
+/* What a tier offers to the front end. Kernels see tiles of contiguous lines: no tensors, no
+ * errors.
+ */
+#ifndef NORMOPS_KERNELS_H
+#define NORMOPS_KERNELS_H
+
+#include <normops.h>
+#include <stdbool.h>
+
+/* Forced inlining folds a kernel's constant arguments. Unoptimized, it would only grow the stack.
+ */
+#ifdef __OPTIMIZE__
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+#define UNROLLED _Pragma("GCC unroll 16")
+#define ROLLED _Pragma("GCC unroll 1")
+
+enum {
+  /* The order of every sum, on every tier and layout: see sums.h. */
+  LANES = 16,
+  BLOCK = 1024,
+  CHUNK = 4096,
+  MAX_BATCH = 64, /* rows that go through the passes together; a set of them is a uint64_t */
+  CACHE_LINE = 64,
+};
+
+enum operand {
+  OP_S,        /* what is normalized: residual_out if there is one, else x */
+  OP_RESIDUAL, /* added to OP_X if a pass has that, else to OP_S */
+  OP_X,        /* only when there is a residual_out */
+  OP_Y,
+  OP_WEIGHT,
+  OP_BIAS,
+  OP_DWEIGHT,
+  TILE_OPERANDS,
+  OP_MEAN = TILE_OPERANDS,
+  OP_VARIANCE,
+  OP_RSTD,
+  OP_NORM,
+  OPERANDS,
+  /* Other gradients take the place of their forward tensor, which backward does not use. */
+  OP_DRESIDUAL = OP_RESIDUAL,
+  OP_DX = OP_X,
+  OP_DY = OP_Y,
+  OP_DBIAS = OP_BIAS,
+};
+
+/* A pass's form is one word: four bits for each operand's dtype, 0 if the pass does not use it, and
+ * then options. A kernel is specialized by calling its inline body with a constant form. */
+typedef uint64_t Form;
+#define TYPED(operand, dtype) ((Form)(dtype) << (4 * (operand)))
+#define FIELD(operand) TYPED(operand, 15)
+#define TILE_FIELDS (TYPED(TILE_OPERANDS, 1) - 1)
+#define ROUND_Z(dtype) TYPED(OPERANDS, dtype)
+#define OPTION(number) (TYPED(OPERANDS + 1, 1) << (number))
+#define HAS_MEAN OPTION(0)
+#define HAS_OFFSET OPTION(1)
+#define RECENTRED OPTION(2) /* sum s - centre */
+#define MAGNIFIED OPTION(3) /* scale up so that no square underflows */
+#define GIVEN OPTION(4)     /* z may be of any size */
+#define ACROSS OPTION(5)  /* a line holds one element of each row, instead of a piece of one row */
+#define UNIFORM OPTION(6) /* weight and bias have one value for a whole line */
+
+INLINE normops_dtype type_of(Form form, int operand) {
+  return (normops_dtype)(form >> (4 * operand) & 15);
+}
+
+INLINE bool has(Form form, int operand) { return (form & FIELD(operand)) != 0; }
+
+INLINE size_t dtype_size(normops_dtype dtype) { return (size_t)(0x82240 >> (4 * dtype) & 15); }
+
+INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+INLINE uint64_t all_rows(size_t rows) { return UINT64_MAX >> (MAX_BATCH - rows); }
+
+typedef struct {
+  char *data[TILE_OPERANDS];
+  ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
+  size_t lines, length;
+  size_t first_row; /* in the batch_state */
+  ptrdiff_t ahead;  /* bytes from an element of OP_S to one that the next batch will want */
+  bool resume;      /* continue the sums instead of starting them */
+  bool stream;      /* store y past the cache */
+} Tile;
+
+/* What the passes over one batch hand to each other, a value for each row. */
+typedef struct {
+  _Alignas(CACHE_LINE) float lane_sums[MAX_BATCH * LANES];
+  float lane_products[MAX_BATCH * LANES];
+  float sum[MAX_BATCH], products[MAX_BATCH];       /* of d and d d, or in backward g and g z */
+  float centre[MAX_BATCH];                         /* d = s - centre */
+  float drift[MAX_BATCH], variance[MAX_BATCH];     /* of d */
+  float rstd[MAX_BATCH], shift[MAX_BATCH];         /* z = d * rstd + shift */
+  float mean_g[MAX_BATCH], mean_gz[MAX_BATCH];     /* dx = (g - mean_g - z * mean_gz) * rstd */
+  float per_element, added_eps, clamp_eps, offset; /* these hold for the whole call */
+} BatchState;
+
+/* Below this variance, squares that underflowed might have mattered. */
+#define MIN_VARIANCE 0x1p-90F
+#define MAX_NORM 0x1p64F
+/* The sums of g carry this factor, so that they overflow before any later pass could. */
+#define GRADIENT_GUARD 0x1p24F
+
+typedef void TileKernel(const Tile *tile, Form form, BatchState *state);
+
+typedef struct {
+  const char *name;
+  /* Adds a tile to the lane sums, storing x + residual on the way if the form has OP_X. */
+  TileKernel *sum;
+  /* Folds each row's lanes into sum and products. */
+  void (*fold)(size_t rows, Form form, BatchState *state);
+  /* Derives drift, variance, rstd and shift. Returns the rows for which they cannot be trusted. */
+  uint64_t (*scale)(size_t rows, Form form, BatchState *state);
+  TileKernel *output;
+  TileKernel *input_gradient;
+  /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. */
+  TileKernel *affine_gradients;
+  /* Orders streaming stores before all later ones. */
+  void (*fence)(void);
+} KernelTable;
+
+#endif

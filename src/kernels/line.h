@@ -1,0 +1,104 @@
+/* One line of a tile, and the terms of the formula that several passes load from it. */
+#ifndef NORMOPS_LINE_H
+#define NORMOPS_LINE_H
+
+#include "kernels.h"
+
+#include NORMOPS_VOCABULARY
+
+/* A kernel switches on its form. The forms that models use run a copy of its body compiled for
+ * them; the rest run the same body with the form as a variable. */
+#define SPECIALIZE(body, constant)                                                                 \
+  case (constant):                                                                                 \
+    body(tile, constant, state);                                                                   \
+    break;
+#define EACH_16_BIT_TYPE(FORMS, FORM) FORMS(FORM, NORMOPS_F16) FORMS(FORM, NORMOPS_BF16)
+#define EACH_TYPE(FORMS, FORM) FORMS(FORM, NORMOPS_F32) EACH_16_BIT_TYPE(FORMS, FORM)
+/* To keep the library small, the tiers of last resort specialize the row calls only. */
+#if defined(NORMOPS_TIER_scalar) || defined(NORMOPS_TIER_sse4)
+#define ON_MAIN_TIERS(cases)
+#else
+#define ON_MAIN_TIERS(cases) cases
+#endif
+
+typedef struct {
+  char *data[TILE_OPERANDS];
+} Line;
+
+/* z = (s - centre) * rstd + shift */
+typedef struct {
+  reg centre, rstd, shift;
+} RowScale;
+
+INLINE Line line_of(const Tile *tile, size_t index) {
+  Line line;
+  UNROLLED
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    line.data[op] = tile->data[op] + (ptrdiff_t)index * tile->stride[op];
+  return line;
+}
+
+/* Moves each operand that the form uses by its own stride. */
+INLINE void advance(Line *line, Form form, const ptrdiff_t *stride) {
+  UNROLLED
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    if (has(form, op))
+      line->data[op] += stride[op];
+}
+
+INLINE char *address(const Line *line, Form form, int op, size_t at) {
+  return line->data[op] + at * dtype_size(type_of(form, op));
+}
+
+INLINE reg load(const Line *line, Form form, int op, size_t at, size_t count) {
+  return reg_load(address(line, form, op, at), type_of(form, op), count);
+}
+
+INLINE reg load_floats(const float *from) { return reg_load(from, NORMOPS_F32, REG_LANES); }
+INLINE void store_floats(float *to, reg value) { reg_store(to, NORMOPS_F32, value, REG_LANES); }
+
+/* A NaN computed from bf16 alone is already safe to store as bf16. */
+INLINE reg ready_for(normops_dtype dtype, Form form, reg value) {
+  _Static_assert(NORMOPS_BF16 == 3, "the only type whose two low bits are both set");
+  const bool mixed = (form ^ form >> 1) & TILE_FIELDS / 15;
+  return dtype == NORMOPS_BF16 && mixed ? reg_ready_for_bf16(value) : value;
+}
+
+INLINE reg load_s(const Line *line, Form form, size_t at, size_t count) {
+  const reg s = load(line, form, OP_S, at, count);
+  return has(form, OP_RESIDUAL) ? s + load(line, form, OP_RESIDUAL, at, count) : s;
+}
+
+INLINE reg with_offset(reg weight, Form form, reg offset) {
+  return form & HAS_OFFSET ? weight + offset : weight;
+}
+
+INLINE reg times_w(reg value, const Line *line, Form form, reg offset, size_t at, size_t count) {
+  if (!has(form, OP_WEIGHT))
+    return value;
+  return value * with_offset(load(line, form, OP_WEIGHT, at, count), form, offset);
+}
+
+/* One row's value in every lane; ACROSS, the values of the rows from that one on. */
+INLINE reg of_row(const float *values, Form form, size_t row, size_t count) {
+  return form & ACROSS ? reg_load(values + row, NORMOPS_F32, count) : reg_splat(values[row]);
+}
+
+INLINE RowScale scale_of_row(const BatchState *state, Form form, size_t row, size_t count) {
+  return (RowScale){of_row(state->centre, form, row, count), of_row(state->rstd, form, row, count),
+                    of_row(state->shift, form, row, count)};
+}
+
+INLINE reg z_of(reg s, Form form, RowScale scale) {
+  return form & HAS_MEAN ? reg_fma(s - scale.centre, scale.rstd, scale.shift) : s * scale.rstd;
+}
+
+INLINE reg affine(reg z, reg w, reg bias) {
+  if (HAS_FMA)
+    return reg_fma(z, w, bias);
+  /* z * w alone may overflow where the sum does not. */
+  const reg half = z * 0.5F * w;
+  return half + bias + half;
+}
+
+#endif

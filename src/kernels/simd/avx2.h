@@ -1,0 +1,106 @@
+/* The vocabulary of scalar.h on AVX2 with FMA and F16C. */
+#ifndef NORMOPS_SIMD_AVX2_H
+#define NORMOPS_SIMD_AVX2_H
+
+#include "../kernels.h"
+#include "prefix.h"
+#include <simde/x86/avx2.h>
+#include <simde/x86/f16c.h>
+#include <simde/x86/fma.h>
+
+#if !defined(SIMDE_X86_AVX2_NATIVE) || !defined(SIMDE_X86_FMA_NATIVE) || !defined(__F16C__)
+#error "the avx2 tier needs -mavx2 -mfma -mf16c"
+#endif
+
+typedef float reg __attribute__((vector_size(32)));
+typedef uint32_t ureg __attribute__((vector_size(32)));
+typedef int32_t ireg __attribute__((vector_size(32)));
+
+/* vmaskmov has no 16-bit form, and AMD's manual lets it fault on lanes that are masked off. */
+enum { REG_LANES = 8, HAS_FMA = 1, HAS_MASKS = 0 };
+
+INLINE reg reg_splat(float value) { return simde_mm256_set1_ps(value); }
+INLINE reg reg_fma(reg a, reg b, reg c) { return simde_mm256_fmadd_ps(a, b, c); }
+INLINE reg reg_sqrt(reg a) { return simde_mm256_sqrt_ps(a); }
+INLINE reg reg_max(reg a, reg b) { return simde_mm256_max_ps(a, b); }
+INLINE unsigned reg_at_most(reg a, reg b) {
+  return (unsigned)simde_mm256_movemask_ps((reg)(a <= b));
+}
+INLINE reg reg_keep(reg a, size_t count) {
+  return (reg)((ireg)a & ((ireg){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+}
+INLINE reg reg_zip_add(reg a, reg b) {
+  const reg low = simde_mm256_unpacklo_ps(a, b), high = simde_mm256_unpackhi_ps(a, b);
+  return simde_mm256_permute2f128_ps(low, high, 0x20) +
+         simde_mm256_permute2f128_ps(low, high, 0x31);
+}
+
+#include "bits.h"
+
+INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
+  if (dtype == NORMOPS_F32 && count == REG_LANES)
+    return simde_mm256_loadu_ps(from);
+  if (dtype == NORMOPS_F32) {
+    const bytes16 high =
+        count > 4 ? load_prefix((const char *)from + 16, 4 * (count % 4)) : (bytes16){0};
+    return simde_mm256_set_m128((simde__m128)high, (simde__m128)load_prefix(from, 4 * count));
+  }
+  const simde__m128i halves = (simde__m128i)load_prefix(from, 2 * count);
+  if (dtype == NORMOPS_F16)
+    return simde_mm256_cvtph_ps(halves);
+  /* The broadcast is free with the load, which leaves one shuffle instead of a widen and a shift.
+   */
+  const ureg upper_halves = ((ureg){0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000U) + 0x01008080U;
+  return (reg)simde_mm256_shuffle_epi8(simde_mm256_broadcastsi128_si256(halves),
+                                       (simde__m256i)upper_halves);
+}
+
+INLINE reg reg_ready_for_bf16(reg a) { return without_payload(a); }
+
+INLINE simde__m128i narrow_f16(reg a) { return _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT); }
+
+INLINE simde__m256i narrow_bf16(reg a, reg b) {
+  const simde__m256i packed = simde_mm256_packus_epi32((simde__m256i)(bf16_in_upper_half(a) >> 16),
+                                                       (simde__m256i)(bf16_in_upper_half(b) >> 16));
+  return simde_mm256_permute4x64_epi64(packed, 0xD8);
+}
+
+INLINE reg reg_round(reg a, normops_dtype dtype) {
+  return dtype == NORMOPS_F16 ? (reg)simde_mm256_cvtph_ps(narrow_f16(a)) : nearest_bf16(a);
+}
+
+INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
+  if (dtype == NORMOPS_F16) {
+    store_prefix(to, (bytes16)narrow_f16(a), 2 * count);
+  } else if (dtype == NORMOPS_BF16) {
+    store_prefix(to, (bytes16)simde_mm256_castsi256_si128(narrow_bf16(a, a)), 2 * count);
+  } else if (count == REG_LANES) {
+    simde_mm256_storeu_ps(to, a);
+  } else {
+    store_prefix(to, (bytes16)simde_mm256_castps256_ps128(a), 4 * count);
+    if (count > 4)
+      store_prefix((char *)to + 16, (bytes16)simde_mm256_extractf128_ps(a, 1), 4 * (count % 4));
+  }
+}
+
+INLINE void store_whole(void *to, simde__m256i bytes, bool stream) {
+  if (stream)
+    _mm256_stream_si256(to, bytes);
+  else
+    simde_mm256_storeu_si256(to, bytes);
+}
+
+INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
+  if (dtype == NORMOPS_F32) {
+    store_whole(to, (simde__m256i)a, stream);
+    store_whole(to + sizeof a, (simde__m256i)b, stream);
+  } else if (dtype == NORMOPS_F16) {
+    store_whole(to, simde_mm256_set_m128i(narrow_f16(b), narrow_f16(a)), stream);
+  } else {
+    store_whole(to, narrow_bf16(a, b), stream);
+  }
+}
+
+INLINE void stream_fence(void) { simde_mm_sfence(); }
+
+#endif

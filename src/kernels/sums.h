@@ -1,0 +1,193 @@
+/* The reduction pass: for each row, the sums of a and a * b. For statistics a = b = s - centre; for
+ * gradients a = g = dy * w and b = z.
+ *
+ * Same bits come from one order of additions. Element i belongs to lane i % LANES. Within a BLOCK a
+ * lane deals its elements to independent accumulators, which are added pairwise and then to the
+ * lane's total; elements left over go to the total one by one. Lanes never meet before the fold,
+ * so a register of any width can take any of them, or one lane of several rows. No path from a term
+ * to a CHUNK's sum has more than 31 roundings. */
+#ifndef NORMOPS_SUMS_H
+#define NORMOPS_SUMS_H
+
+#include "line.h"
+
+enum { ACCUMULATORS = 8 };
+
+typedef struct {
+  reg sum, products;
+} Sums;
+
+/* The elements that one register of lanes has yet to take. */
+typedef struct {
+  Line line;
+  size_t at;
+  const ptrdiff_t *stride;
+  RowScale scale;
+  reg offset;
+} LaneReader;
+
+INLINE reg add_and_store_s(const Line *line, Form form, size_t at, size_t count) {
+  const normops_dtype dtype = type_of(form, OP_S);
+  const reg s = ready_for(
+      dtype, form, load(line, form, OP_X, at, count) + load(line, form, OP_RESIDUAL, at, count));
+  reg_store(address(line, form, OP_S, at), dtype, s, count);
+  return dtype == NORMOPS_F32 ? s : reg_round(s, dtype);
+}
+
+/* Takes the reader's element number `step` from here. */
+INLINE void take(Sums *into, const LaneReader *reader, Form form, size_t step, size_t count) {
+  Line line = reader->line;
+  size_t at = reader->at;
+  if (form & ACROSS) {
+    UNROLLED
+    for (int op = 0; op < TILE_OPERANDS; op++)
+      if (has(form, op))
+        line.data[op] += (ptrdiff_t)(step * LANES) * reader->stride[op];
+  } else {
+    at += step * LANES;
+  }
+  reg a =
+      has(form, OP_X) ? add_and_store_s(&line, form, at, count) : load_s(&line, form, at, count);
+  if (form & RECENTRED)
+    a = reg_keep(a - reader->scale.centre, count);
+  if (form & MAGNIFIED)
+    a = a * 0x1p100F;
+  reg b = a;
+  if (has(form, OP_DY)) {
+    b = reg_keep(z_of(a, form, reader->scale), count);
+    a = load(&line, form, OP_DY, at, count) * GRADIENT_GUARD;
+    a = reg_keep(times_w(a, &line, form, reader->offset, at, count), count);
+  }
+  if (form & HAS_MEAN)
+    into->sum += a;
+  into->products = reg_fma(a, b, into->products);
+}
+
+INLINE void add_sums(Sums *into, const Sums *other) {
+  into->sum += other->sum;
+  into->products += other->products;
+}
+
+/* Takes whole rounds of `ways` elements, and returns how many elements that was. */
+INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size_t ways,
+                          size_t steps, size_t count) {
+  steps -= steps % ways;
+  for (size_t step = 0; step < steps;) {
+    const size_t end = smaller(steps, step + BLOCK / LANES);
+    Sums partial[ACCUMULATORS];
+    UNROLLED
+    for (size_t way = 0; way < ways; way++)
+      partial[way] = (Sums){reg_splat(0), reg_splat(0)};
+    for (; step < end; step += ways) {
+      if (__builtin_constant_p(form)) {
+        UNROLLED
+        for (size_t way = 0; way < ways; way++)
+          take(&partial[way], reader, form, step + way, count);
+      } else {
+        ROLLED
+        for (size_t way = 0; way < ways; way++)
+          take(&partial[way], reader, form, step + way, count);
+      }
+    }
+    UNROLLED
+    for (size_t way = ways - 1; way > 0; way--) /* 3 += 7, 2 += 6, ..., 1 += 3, 0 += 2, 0 += 1 */
+      add_sums(&partial[way - (way >= 4 ? 4 : way >= 2 ? 2 : 1)], &partial[way]);
+    add_sums(total, &partial[0]);
+  }
+  return steps;
+}
+
+/* Takes `steps` elements into each of `count` lanes, then one more into the first `extra` lanes. */
+INLINE void sum_lanes(const LaneReader *reader, Form form, size_t steps, size_t count, size_t extra,
+                      bool resume, BatchState *state, size_t slot) {
+  Sums total = {reg_splat(0), reg_splat(0)};
+  if (resume) {
+    total.products = load_floats(state->lane_products + slot);
+    if (form & HAS_MEAN)
+      total.sum = load_floats(state->lane_sums + slot);
+  }
+  size_t step = form & HAS_MEAN ? take_blocks(&total, reader, form, ACCUMULATORS / 2, steps, count)
+                                : take_blocks(&total, reader, form, ACCUMULATORS, steps, count);
+  ROLLED
+  for (; step < steps; step++)
+    take(&total, reader, form, step, count);
+  if (extra)
+    take(&total, reader, form, step, extra);
+  store_floats(state->lane_products + slot, total.products);
+  if (form & HAS_MEAN)
+    store_floats(state->lane_sums + slot, total.sum);
+}
+
+INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
+  const size_t steps = tile->length / LANES, rest = tile->length % LANES;
+  const size_t end = tile->first_row + tile->lines;
+  const bool resume = tile->resume;
+  LaneReader reader = {.line = line_of(tile, 0), .offset = reg_splat(state->offset)};
+  for (size_t row = tile->first_row; row < end; row++) {
+    reader.scale = scale_of_row(state, form, row, REG_LANES);
+    ROLLED
+    for (reader.at = 0; reader.at < LANES; reader.at += REG_LANES) {
+      const size_t extra = rest > reader.at ? smaller(rest - reader.at, REG_LANES) : 0;
+      sum_lanes(&reader, form, steps, REG_LANES, extra, resume, state, row * LANES + reader.at);
+    }
+    advance(&reader.line, form, tile->stride);
+  }
+}
+
+INLINE void sum_across(const Tile *tile, Form form, BatchState *state) {
+  LaneReader reader = {.line = line_of(tile, 0), .stride = tile->stride};
+  for (size_t lane = 0; lane < LANES; lane++) {
+    const size_t steps = tile->lines / LANES;
+    const bool extra = lane < tile->lines % LANES;
+    for (reader.at = 0; reader.at < tile->length; reader.at += REG_LANES) {
+      const size_t count = smaller(tile->length - reader.at, REG_LANES);
+      reader.scale = scale_of_row(state, form, reader.at, REG_LANES);
+      sum_lanes(&reader, form, steps, count, extra ? count : 0, tile->resume, state,
+                lane * MAX_BATCH + reader.at);
+    }
+    advance(&reader.line, form, tile->stride);
+  }
+}
+
+INLINE void sum_tile(const Tile *tile, Form form, BatchState *state) {
+  if (form & ACROSS)
+    sum_across(tile, form, state);
+  else
+    sum_along(tile, form, state);
+}
+
+#define ADD(x, s) (TYPED(OP_X, x) | TYPED(OP_RESIDUAL, s) | TYPED(OP_S, s))
+#define G_SUMS(type, weight)                                                                       \
+  (TYPED(OP_S, type) | TYPED(OP_DY, type) | TYPED(OP_WEIGHT, weight) | HAS_MEAN)
+
+#define ROW_SUM_FORMS(FORM, type)                                                                  \
+  FORM(TYPED(OP_S, type))                                                                          \
+  FORM(TYPED(OP_S, type) | HAS_MEAN)                                                               \
+  FORM(ADD(type, type))
+
+#define TENSOR_SUM_FORMS(FORM, type)                                                               \
+  FORM(TYPED(OP_S, type) | HAS_MEAN | RECENTRED)                                                   \
+  FORM(TYPED(OP_S, type) | RECENTRED | MAGNIFIED)                                                  \
+  FORM(TYPED(OP_S, type) | ACROSS)                                                                 \
+  FORM(TYPED(OP_S, type) | ACROSS | HAS_MEAN)                                                      \
+  FORM(TYPED(OP_S, type) | ACROSS | HAS_MEAN | RECENTRED)                                          \
+  FORM(ADD(type, type) | HAS_MEAN)                                                                 \
+  FORM(G_SUMS(type, 0))                                                                            \
+  FORM(G_SUMS(type, type))
+
+#define MIXED_SUM_FORMS(FORM, type)                                                                \
+  FORM(ADD(type, NORMOPS_F32))                                                                     \
+  FORM(G_SUMS(type, NORMOPS_F32))
+
+static void sum_kernel(const Tile *tile, Form form, BatchState *state) {
+#define FORM(constant) SPECIALIZE(sum_tile, constant)
+  switch (form) {
+    EACH_TYPE(ROW_SUM_FORMS, FORM)
+    ON_MAIN_TIERS(EACH_TYPE(TENSOR_SUM_FORMS, FORM) EACH_16_BIT_TYPE(MIXED_SUM_FORMS, FORM))
+  default:
+    sum_tile(tile, form, state);
+  }
+#undef FORM
+}
+
+#endif

@@ -1,0 +1,57 @@
+/* Cuts a batch of rows into tiles that a kernel can take. */
+#ifndef NORMOPS_WALK_H
+#define NORMOPS_WALK_H
+
+#include "plan.h"
+
+typedef struct {
+  TileKernel *kernel;
+  Form form;    /* ACROSS here selects the column kernels */
+  Form written; /* the fields of its outputs */
+  enum {
+    WHOLE_ROWS, /* the batch is a tile as it stands */
+    IN_PLACE,   /* a tile for each contiguous segment, or for each set of columns */
+    GATHERED,   /* operands that are not contiguous pass through a buffer */
+  } route;
+  bool ordered;
+} Pass;
+
+/* What a kernel demands, and what it can do besides ACROSS and UNIFORM, which are options too. */
+#define ORDERED OPTION(7) /* a reduction: its tiles must be whole blocks, in order */
+
+void normops_choose_route(const Plan *plan, Pass *pass, Form abilities);
+
+void normops_walk(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
+                  size_t first, size_t count);
+
+INLINE Pass make_pass(const Plan *plan, TileKernel *kernel, Form form, Form written,
+                      Form abilities) {
+  Pass pass = {kernel, form, written, WHOLE_ROWS, abilities & ORDERED};
+  if (form & TILE_FIELDS & ~(plan->along.contiguous & plan->even))
+    normops_choose_route(plan, &pass, abilities);
+  return pass;
+}
+
+/* Runs a pass over all of each row. */
+INLINE void run_pass(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state) {
+  if (pass->route == WHOLE_ROWS)
+    pass->kernel(batch, pass->form, state);
+  else
+    normops_walk(plan, pass, batch, state, 0, plan->cols);
+}
+
+/* Some of a batch's rows. */
+INLINE Tile rows_of(const Tile *batch, size_t first, size_t count) {
+  Tile rows = *batch;
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    rows.data[op] += (ptrdiff_t)first * batch->stride[op];
+  rows.first_row += first;
+  rows.lines = count;
+  return rows;
+}
+
+/* Runs a pass over the rows that are not in the set. */
+void normops_run_except(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
+                        uint64_t skipped);
+
+#endif
