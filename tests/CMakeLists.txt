@@ -1,0 +1,81 @@
+find_package(cmocka CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenMP COMPONENTS C)
+
+option(NORMOPS_FUZZ "Build the libFuzzer target (needs Clang)" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(sanitized 0)
+set(effort 100) # percent of the seeded cases; NORMOPS_TEST_EFFORT in the environment overrides it
+if(CMAKE_C_FLAGS MATCHES "-fsanitize")
+  set(sanitized 1)
+  set(effort 30)
+endif()
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(effort 10)
+endif()
+
+# The reference's double-double arithmetic needs every operation rounded on its own.
+add_compile_options(-ffp-contract=off -Wall -Wextra $<$<BOOL:${NORMOPS_WERROR}>:-Werror>)
+add_compile_definitions(SANITIZED=${sanitized} USUAL_EFFORT=${effort})
+include_directories(support ${PROJECT_SOURCE_DIR}/include)
+link_libraries(m)
+
+add_library(test_support STATIC
+  support/buffers.c support/catalog.c support/describe.c support/fill.c support/formula.c
+  support/random_problem.c support/reference.c support/run.c)
+
+function(add_suite name)
+  add_executable(test_${name} test_${name}.c)
+  target_include_directories(test_${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR})
+  target_link_libraries(test_${name} PRIVATE ${ARGN} ${CMOCKA_LIBRARIES} Threads::Threads)
+endfunction()
+
+foreach(suite rows known_faults conversions tensors same_bits backward guest)
+  add_suite(${suite} test_support normops)
+  foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon)
+    add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})
+    set_tests_properties(${suite}.${tier} PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
+endforeach()
+target_sources(test_guest PRIVATE support/allocator.c)
+
+add_suite(refusals test_support normops)
+add_suite(threads test_support normops)
+
+add_suite(early_constructor normops_static)
+target_link_options(test_early_constructor PRIVATE LINKER:--gc-sections)
+
+add_suite(loading ${CMAKE_DL_LIBS})
+add_dependencies(test_loading normops)
+target_sources(test_loading PRIVATE support/allocator.c)
+target_compile_definitions(test_loading PRIVATE
+  LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
+
+foreach(suite refusals threads early_constructor loading)
+  add_test(NAME ${suite} COMMAND test_${suite})
+endforeach()
+set_tests_properties(threads loading PROPERTIES LABELS threads)
+
+if(OpenMP_C_FOUND)
+  add_suite(openmp test_support normops OpenMP::OpenMP_C)
+  add_test(NAME openmp COMMAND test_openmp)
+  set_tests_properties(openmp PROPERTIES LABELS openmp ENVIRONMENT OMP_WAIT_POLICY=passive)
+else()
+  add_test(NAME openmp COMMAND sh -c "exit 77")
+  set_tests_properties(openmp PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
+add_executable(output_hash output_hash.c)
+target_link_libraries(output_hash PRIVATE test_support normops)
+add_test(NAME output_hash COMMAND output_hash)
+
+# The library gets its sanitizers and coverage from
+# CMAKE_C_FLAGS=-fsanitize=address,undefined,fuzzer-no-link.
+if(NORMOPS_FUZZ)
+  # Tracing the reference would only slow the fuzzer and steer it away from the library.
+  target_compile_options(test_support PRIVATE -fno-sanitize=fuzzer-no-link)
+  add_executable(fuzz_descriptors fuzz_descriptors.c)
+  target_link_libraries(fuzz_descriptors PRIVATE test_support normops_static)
+  target_link_options(fuzz_descriptors PRIVATE -fsanitize=fuzzer)
+endif()

@@ -1,0 +1,158 @@
+/* libFuzzer's input chooses a legal call and then damages its descriptors. The buffers have exactly
+ * the size that the damaged descriptors give. A refusal must have written nothing, and a success
+ * must have had legal shapes and match the reference. */
+#include "catalog.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { ELEMENTS = 48, MOST_ELEMENTS = 1024, MOST_BYTES = 1 << 16 };
+
+static int64_t any_integer(generator *random) {
+  static const int64_t extremes[] = {INT64_MIN,      INT64_MAX,         INT64_MAX / 2 + 1,
+                                     -INT64_MAX / 4, INT64_MAX / 8 + 1, INT64_C(1) << 32,
+                                     INT32_MIN,      INT32_MAX};
+  return one_in(random, 4) ? PICK(random, extremes) : between(random, -4, 11);
+}
+
+static void damage(generator *random, problem *p) {
+  static const double reals[] = {0, 1, -1, INFINITY, NAN};
+  const role r = pick(random, ROLES);
+  operand *o = &p->operands[p->operands[r].present ? p->operands[r].owner : X];
+  const int axis = pick(random, NORMOPS_MAX_DIMS);
+  const int64_t value = any_integer(random);
+  int32_t *const fields[] = {&o->tensor.dtype,  &o->tensor.ndim,     &p->args.kind,
+                             &p->args.num_axes, &p->args.axes[axis], (int32_t *)&p->args.flags};
+  switch (pick(random, 6)) {
+  case 0:
+    o->tensor.shape[axis] = value;
+    break;
+  case 1:
+    o->tensor.strides[axis] = value;
+    break;
+  case 2: /* the same extent everywhere, which keeps the shapes matched */
+    EACH_ROLE (other) {
+      if (!is_parameter(other) && !is_statistic(other))
+        p->operands[other].tensor.shape[axis] = value;
+    }
+    break;
+  case 3:
+    *PICK(random, fields) = (int32_t)value;
+    break;
+  case 4:
+    *(axis % 2 ? &p->args.eps : &p->args.weight_offset) = PICK(random, reals);
+    break;
+  default:
+    if (r >= Y || r == WEIGHT || r == BIAS)
+      p->operands[r].present = false;
+  }
+}
+
+typedef enum { SMALL, TOO_LARGE_TO_RUN, IMPOSSIBLE } size_class;
+
+static size_class classify(const normops_tensor *t) {
+  if (t->ndim < 0 || t->ndim > NORMOPS_MAX_DIMS)
+    return IMPOSSIBLE;
+  double count = 1, span = 1;
+  bool empty = false;
+  for (int axis = 0; axis < t->ndim; axis++) {
+    const double extent = (double)t->shape[axis];
+    if (extent < 0)
+      return IMPOSSIBLE;
+    empty |= extent == 0;
+    count *= extent == 0 ? 1 : extent;
+    span += extent == 0 ? 0 : (extent - 1) * fabs((double)t->strides[axis]);
+  }
+  const double bytes = empty ? 0 : span * (double)size_of(t->dtype);
+  if (!empty && (count > 0x1p64 || bytes > 0x1p64))
+    return IMPOSSIBLE;
+  return count > MOST_ELEMENTS || bytes > MOST_BYTES ? TOO_LARGE_TO_RUN : SMALL;
+}
+
+static int compare_offsets(const void *a, const void *b) {
+  return (int)(*(const int64_t *)a - *(const int64_t *)b);
+}
+
+/* Such a call's result is undefined, though it must still stay inside its buffers. */
+static bool an_output_overlaps_itself(const problem *p) {
+  bool overlaps = false;
+  EACH_ROLE (r) {
+    if (!is_output(p, r))
+      continue;
+    int64_t count, *offsets = list_elements(&p->operands[r].tensor, &count);
+    qsort(offsets, (size_t)count, sizeof *offsets, compare_offsets);
+    for (int64_t i = 1; i < count; i++)
+      overlaps |= offsets[i] == offsets[i - 1];
+    free(offsets);
+  }
+  return overlaps;
+}
+
+/* Makes one pointer NULL or misaligned. */
+static bool damage_pointer(generator *random, const problem *p, call *c) {
+  const role r = pick(random, ROLES);
+  normops_tensor *t = &c->tensors[r];
+  if (!has(p, r))
+    return false;
+  t->data = one_in(random, 2) ? NULL : (char *)t->data + 1;
+  return true;
+}
+
+static void require(bool holds, const problem *p, const char *what) {
+  if (holds)
+    return;
+  (void)fprintf(stderr, "%s (last error: %s)\n", what, normops_last_error());
+  print_problem(p);
+  abort();
+}
+
+static void choose_tier(generator *random) {
+  static const char *const tiers[] = {"scalar", "sse4", "avx2", "avx512", "avx512bf16", "neon"};
+  if (normops_set_isa(PICK(random, tiers)) != NORMOPS_OK)
+    (void)normops_set_isa(NULL);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  generator random = {.script = data, .script_size = size};
+  choose_tier(&random);
+  const int damages = pick(&random, 4);
+  problem p = random_problem(&random, one_in(&random, 3) ? BACKWARD : FORWARD, ELEMENTS);
+  for (int i = 0; i < damages; i++)
+    damage(&random, &p);
+  p.seed += (uint64_t)pick(&random, 256) + 256 * size; /* one byte would give few sets of values */
+  if (has_flag(&p, NORMOPS_GIVEN_STATS))
+    p.data = NORMAL;
+
+  /* A tensor that no buffer could hold gets one element, and the call must be refused. */
+  normops_tensor described[ROLES];
+  bool illegal = false;
+  EACH_ROLE (r) {
+    operand *o = &p.operands[r];
+    described[r] = o->owner == r ? o->tensor : described[o->present ? o->owner : X];
+    const size_class needs = o->present ? classify(&described[r]) : SMALL;
+    if (needs == TOO_LARGE_TO_RUN)
+      return 0;
+    o->tensor.ndim = needs == IMPOSSIBLE ? 0 : o->tensor.ndim;
+    illegal |= needs == IMPOSSIBLE || (o->present && !is_dtype(described[r].dtype));
+  }
+  allocate(&p);
+  illegal = illegal || !bind_rows(&p);
+  fill(&p);
+  call c;
+  stage(&p, &c);
+  EACH_ROLE (r) {
+    c.tensors[r].ndim = described[r].ndim;
+  }
+  if (p.rows > 0 && one_in(&random, 16))
+    illegal |= damage_pointer(&random, &p, &c);
+
+  if (invoke(&c) != NORMOPS_OK) {
+    require(illegal || damages > 0, &p, "a legal call was refused");
+    require(wrote_nothing(&p), &p, "a refused call wrote");
+  } else {
+    require(!illegal, &p, "an illegal call succeeded");
+    require((damages > 0 && an_output_overlaps_itself(&p)) || check(&p), &p, "a result is wrong");
+  }
+  release(&p);
+  return 0;
+}

@@ -1,0 +1,41 @@
+/* Prints the load-time tier and a hash of many results, which every tier but sse4 must share on
+ * every machine. Fails if a result is outside the bound. */
+#include "catalog.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static uint64_t hash;
+
+static void include(problem p) {
+  prepare(&p);
+  if (!verify(&p))
+    exit(EXIT_FAILURE);
+  hash = mix(hash, digest(&p));
+  release(&p);
+}
+
+int main(void) {
+  static const int64_t widths[] = {5, 64, 131, 4200};
+  generator random = seeded(1);
+  EACH_OPERATION (op)
+    EACH_DTYPE (dtype) {
+      for (size_t i = 0; i < COUNT(widths); i++) {
+        problem p = row_problem(op, dtype, 1 + 1000 / (widths[i] + 50), widths[i], true);
+        p.seed = draw(&random);
+        p.data = MIXED;
+        include(p);
+      }
+    }
+  EACH_LAYOUT (l)
+    EACH_DTYPE (dtype) {
+      problem p = layout_problem(FORWARD, NORMOPS_RMS + (int)(l + dtype) % 3, dtype, l, 1000);
+      p.data = MIXED;
+      include(p);
+    }
+  for (int i = 0; i < 400; i++)
+    include(random_problem(&random, i % 4 ? FORWARD : BACKWARD, 400));
+  printf("isa %s\nhash %016" PRIx64 "\n", normops_isa(), hash);
+  return EXIT_SUCCESS;
+}

@@ -1,0 +1,175 @@
+/* A problem is one call of the library with all its buffers. A test describes it (begin, add),
+ * prepares it, runs it as often as it likes, and releases it. */
+#ifndef TESTS_PROBLEM_H
+#define TESTS_PROBLEM_H
+
+#include "random.h"
+
+typedef enum {
+  X,
+  RESIDUAL,
+  WEIGHT,
+  BIAS,
+  DY,
+  DRESIDUAL_OUT,
+  Y,
+  RESIDUAL_OUT,
+  MEAN,
+  VARIANCE,
+  RSTD,
+  NORM,
+  DX,
+  DWEIGHT,
+  DBIAS,
+  ROLES
+} role;
+#define EACH_ROLE(r) for (role r = X; (r) < ROLES; (r)++)
+extern const char *const role_names[ROLES];
+
+typedef enum { ROW_CALL, FORWARD, BACKWARD } entry_point;
+
+/* HUGE_VALUES, TINY and SUBNORMAL are relative to the type. MIXED draws one of the others for each
+ * row, with NORMAL for half of them; MIXED_FINITE leaves out NON_FINITE. */
+typedef enum {
+  NORMAL,
+  HUGE_VALUES,
+  TINY,
+  SUBNORMAL,
+  ANY_SCALE,
+  EVERY_SCALE,
+  LARGE_MEAN,
+  CONSTANT,
+  NEARLY_CONSTANT,
+  ZEROS,
+  OUTLIERS,
+  ABSORBED,
+  SORTED,
+  NON_FINITE,
+  MIXED,
+  MIXED_FINITE
+} distribution;
+
+/* On the heap a buffer has exactly the described size. The guarded places hold one problem at a
+ * time; a buffer too large for them goes on the heap. */
+typedef enum { ON_HEAP, MISALIGNED, AFTER_GUARD, BEFORE_GUARD, PLACEMENTS } placement;
+
+typedef struct {
+  int32_t ndim;
+  int64_t at[NORMOPS_MAX_DIMS];
+} dims;
+#define DIMS(...)                                                                                  \
+  ((dims){(int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+
+typedef struct {
+  bool present;
+  role owner; /* whose buffer it uses: itself, unless it is in place */
+  normops_tensor tensor;
+  /* Set by allocate. Every run starts from a copy of initial; gaps and outputs hold NaN there. */
+  char *live, *initial, *allocation;
+  int64_t size, origin; /* in bytes: the buffer, and where index 0 lies in it */
+  /* Set by bind. Offsets are in bytes from origin. */
+  int own_axis[NORMOPS_MAX_DIMS]; /* for each axis of x; -1 where it is broadcast */
+  int64_t *row_offsets, *col_offsets;
+} operand;
+
+typedef struct {
+  entry_point entry;
+  normops_args args; /* without the tensors */
+  operand operands[ROLES];
+  uint64_t seed;
+  distribution data, parameters; /* of x and residual; of weight and bias */
+  placement place;
+  int64_t rows, cols;
+  double unit;         /* the factor of m |w| in the bound; 0 means the documented one */
+  bool exact;          /* y must be the correctly rounded result */
+  double worst[ROLES]; /* the smallest unit that each output would have passed with */
+} problem;
+
+/* The descriptors that the library is handed; a test may edit them. */
+typedef struct {
+  entry_point entry;
+  normops_args args;
+  normops_grads grads;
+  normops_tensor tensors[ROLES];
+} call;
+
+/* Describing: describe.c */
+
+/* A dense x, normalized over its last axis with eps 1e-5. */
+problem begin(entry_point entry, normops_kind kind, normops_dtype dtype, dims shape);
+void set_axes(problem *p, dims axes);
+/* A dense tensor of the role's usual shape. */
+normops_tensor *add(problem *p, role r, normops_dtype dtype);
+normops_tensor *add_shaped(problem *p, role r, normops_dtype dtype, dims shape);
+void add_in_place(problem *p, role output, role input);
+void set_strides(problem *p, role r, dims strides);
+/* One bit for each normalized axis; 0 if the axes are illegal. */
+unsigned normalized_axes(const problem *p);
+/* x's extents on the axes in mask. The others are dropped, or kept with extent 1. */
+dims extents(const problem *p, unsigned mask, bool keep);
+bool is_output(const problem *p, role r);
+void print_problem(const problem *p);
+
+static inline bool has(const problem *p, role r) { return p->operands[r].present; }
+static inline normops_dtype dtype_of(const problem *p, role r) {
+  return p->operands[r].tensor.dtype;
+}
+static inline bool is_parameter(role r) { return r == WEIGHT || r == BIAS || r >= DWEIGHT; }
+static inline bool is_statistic(role r) { return r >= MEAN && r <= NORM; }
+static inline bool has_flag(const problem *p, uint32_t flag) { return (p->args.flags & flag) != 0; }
+
+/* Buffers: buffers.c and fill.c */
+
+/* allocate, bind and fill. */
+void prepare(problem *p);
+void allocate(problem *p);
+/* Maps every tensor onto rows and columns. False if the shapes break the rules. */
+bool bind_rows(problem *p);
+void fill(problem *p);
+void release(problem *p);
+/* Zeroed memory; aborts if there is none. */
+void *zeroed(int64_t count, size_t size);
+/* The byte offsets of a tensor's elements in row-major order. The caller frees them. */
+int64_t *list_elements(const normops_tensor *tensor, int64_t *count);
+
+static inline int64_t offset_of(const problem *p, role r, int64_t row, int64_t col) {
+  const operand *o = &p->operands[r];
+  return o->origin + o->row_offsets[row] + o->col_offsets[col];
+}
+static inline void *input_at(const problem *p, role r, int64_t row, int64_t col) {
+  return p->operands[r].initial + offset_of(p, r, row, col);
+}
+static inline void *output_at(const problem *p, role r, int64_t row, int64_t col) {
+  return p->operands[r].live + offset_of(p, r, row, col);
+}
+static inline double input(const problem *p, role r, int64_t row, int64_t col) {
+  return load(dtype_of(p, r), input_at(p, r, row, col));
+}
+static inline double output(const problem *p, role r, int64_t row, int64_t col) {
+  return load(dtype_of(p, r), output_at(p, r, row, col));
+}
+static inline void put(problem *p, role r, int64_t row, int64_t col, double value) {
+  store(dtype_of(p, r), input_at(p, r, row, col), value);
+}
+
+/* Running: run.c */
+
+/* Resets the buffers and writes the descriptors. */
+void stage(const problem *p, call *c);
+normops_status invoke(const call *c);
+normops_status run(const problem *p);
+bool wrote_nothing(const problem *p);
+bool wrote_only_outputs(const problem *p);
+/* Hashes of results in logical order, without what the same-bits promise exempts. */
+uint64_t digest_row(const problem *p, role r, int64_t row);
+uint64_t digest_of(const problem *p, role r);
+uint64_t digest(const problem *p);
+
+/* Judging: reference.c. Both print what is wrong. */
+
+/* Whether the outputs match the reference, and nothing else was written. */
+bool check(problem *p);
+/* run and check. */
+bool verify(problem *p);
+
+#endif

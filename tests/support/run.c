@@ -1,0 +1,132 @@
+/* Calls the library on a problem, and looks at what changed. */
+#include "problem.h"
+
+#include <stdlib.h>
+
+void stage(const problem *p, call *c) {
+  c->entry = p->entry;
+  c->args = p->args;
+  c->grads = normops_make_grads(NULL, NULL);
+  const normops_tensor **fields[ROLES] = {
+      &c->args.x,    &c->args.residual,       &c->args.weight, &c->args.bias,
+      &c->grads.dy,  &c->grads.dresidual_out, &c->args.y,      &c->args.residual_out,
+      &c->args.mean, &c->args.variance,       &c->args.rstd,   &c->args.norm,
+      &c->grads.dx,  &c->grads.dweight,       &c->grads.dbias};
+  EACH_ROLE (r) {
+    const operand *o = &p->operands[r];
+    c->tensors[r] = o->present ? o->tensor : (normops_tensor){0};
+    *fields[r] = o->present ? &c->tensors[r] : NULL;
+    if (o->present && o->owner == r)
+      memcpy(o->live, o->initial, (size_t)o->size);
+  }
+}
+
+static normops_status invoke_row_call(const call *c) {
+  const normops_tensor *t = c->tensors;
+  const normops_dtype dtype = t[X].dtype;
+  const size_t rows = (size_t)t[X].shape[0], cols = (size_t)t[X].shape[1];
+  const double eps = c->args.eps;
+  void *x = t[X].data, *weight = t[WEIGHT].data, *y = t[Y].data;
+  if (c->args.residual)
+    return normops_fused_add_rms_norm(dtype, rows, cols, x, t[RESIDUAL].data, weight, eps);
+  if (c->args.kind == NORMOPS_RMS)
+    return normops_rms_norm(dtype, rows, cols, x, weight, eps, y);
+  if (c->args.kind == NORMOPS_LAYER)
+    return normops_layer_norm(dtype, rows, cols, x, weight, t[BIAS].data, eps, y);
+  return normops_l2_norm(dtype, rows, cols, x, eps, y);
+}
+
+normops_status invoke(const call *c) {
+  if (c->entry == ROW_CALL)
+    return invoke_row_call(c);
+  return c->entry == FORWARD ? normops_forward(&c->args) : normops_backward(&c->args, &c->grads);
+}
+
+normops_status run(const problem *p) {
+  call c;
+  stage(p, &c);
+  return invoke(&c);
+}
+
+static bool is_unchanged(const operand *o) {
+  return !o->present || memcmp(o->live, o->initial, (size_t)o->size) == 0;
+}
+
+bool wrote_nothing(const problem *p) {
+  EACH_ROLE (r) {
+    if (!is_unchanged(&p->operands[r]))
+      return false;
+  }
+  return true;
+}
+
+static bool kept_gaps(const operand *o) {
+  const int64_t element = size_of(o->tensor.dtype);
+  int64_t count, *offsets = list_elements(&o->tensor, &count);
+  bool kept = true;
+  if (count * element < o->size) {
+    char *undone = memcpy(zeroed(o->size, 1), o->live, (size_t)o->size);
+    for (int64_t i = 0; i < count; i++)
+      memcpy(undone + o->origin + offsets[i], o->initial + o->origin + offsets[i], (size_t)element);
+    kept = memcmp(undone, o->initial, (size_t)o->size) == 0;
+    free(undone);
+  }
+  free(offsets);
+  return kept;
+}
+
+bool wrote_only_outputs(const problem *p) {
+  bool written[ROLES] = {false};
+  EACH_ROLE (r) {
+    if (is_output(p, r))
+      written[p->operands[r].owner] = true;
+  }
+  EACH_ROLE (r) {
+    const operand *o = &p->operands[r];
+    if (o->owner == r && !(written[r] ? kept_gaps(o) : is_unchanged(o)))
+      return false;
+  }
+  return true;
+}
+
+static uint64_t canonical_bits(normops_dtype dtype, double value) {
+  if (isnan(value))
+    return 1;
+  return fabs(value) <= (dtype == NORMOPS_F64 ? DBL_MIN : FLT_MIN) ? 0 : bits_of(value);
+}
+
+/* A tier may store a subnormal bf16 sum as zero, which changes the whole row. */
+static bool may_flush_sum(const problem *p, int64_t row) {
+  if (!is_output(p, RESIDUAL_OUT) || dtype_of(p, RESIDUAL_OUT) != NORMOPS_BF16)
+    return false;
+  for (int64_t col = 0; col < p->cols; col++) {
+    const double sum = input(p, X, row, col) + input(p, RESIDUAL, row, col);
+    if (sum != 0 && fabs(sum) < FLT_MIN)
+      return true;
+  }
+  return false;
+}
+
+uint64_t digest_row(const problem *p, role r, int64_t row) {
+  uint64_t hash = 0;
+  if (!may_flush_sum(p, row))
+    for (int64_t col = 0; col < (is_statistic(r) ? 1 : p->cols); col++)
+      hash = mix(hash, canonical_bits(dtype_of(p, r), output(p, r, row, col)));
+  return hash;
+}
+
+uint64_t digest_of(const problem *p, role r) {
+  uint64_t hash = 0;
+  if (is_output(p, r))
+    for (int64_t row = 0; row < p->rows; row++)
+      hash = mix(hash, digest_row(p, r, row));
+  return hash;
+}
+
+uint64_t digest(const problem *p) {
+  uint64_t hash = 0;
+  EACH_ROLE (r) {
+    hash = mix(hash, digest_of(p, r));
+  }
+  return hash;
+}

@@ -1,0 +1,140 @@
+/* The shared library through dlopen, which gives each test a copy that was never called. */
+#include "allocator.h"
+#include "smoke.h"
+#include "suite.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+enum { RACERS = 8 };
+
+static void *library;
+#define SYMBOL(name) ((__typeof__(name) *)dlsym(library, #name))
+
+static void open_library(const char *cap) {
+  assert_int_equal(cap ? setenv("NORMOPS_ISA", cap, 1) : unsetenv("NORMOPS_ISA"), 0);
+  library = dlopen(LIBRARY_PATH, RTLD_NOW);
+  if (!library)
+    fail_msg("%s", dlerror());
+}
+
+static void close_library(void) {
+  assert_int_equal(dlclose(library), 0);
+  assert_null(dlopen(LIBRARY_PATH, RTLD_NOW | RTLD_NOLOAD));
+}
+
+/* Each thread returns its argument if all went well. */
+static void assert_on_threads(int count, void *(*body)(void *), void *argument) {
+  pthread_t threads[RACERS];
+  for (int i = 0; i < count; i++)
+    assert_int_equal(pthread_create(&threads[i], NULL, body, argument), 0);
+  for (int i = 0; i < count; i++) {
+    void *result;
+    assert_int_equal(pthread_join(threads[i], &result), 0);
+    assert_ptr_equal(result, argument);
+  }
+}
+
+static bool fails_naming(const char *word, size_t cols, double eps) {
+  float x = 1;
+  return SYMBOL(normops_l2_norm)(NORMOPS_F32, 1, cols, &x, eps, &x) == NORMOPS_INVALID_ARGUMENT &&
+         strstr(SYMBOL(normops_last_error)(), word);
+}
+
+TEST(repeated_dlopen_and_dlclose) {
+  for (int i = 0; i < 50; i++) {
+    open_library(NULL);
+    assert_string_equal(SYMBOL(normops_version)(), VERSION);
+    assert_string_equal(SYMBOL(normops_last_error)(), "");
+    assert_true(gives_known_answer(SYMBOL(normops_l2_norm)));
+    assert_true(fails_naming("eps", 1, -1));
+    close_library();
+  }
+}
+
+/* The loader allocates a thread's TLS on first use, so a success must not touch the message. */
+static void *race(void *start) {
+  l2_norm_function *l2_norm = SYMBOL(normops_l2_norm);
+  pthread_barrier_wait(start);
+  const size_t requests = allocations.requests;
+  return gives_known_answer(l2_norm) && allocations.requests == requests ? start : NULL;
+}
+
+TEST(first_calls_race_and_allocate_nothing) {
+  pthread_barrier_t start;
+  assert_int_equal(pthread_barrier_init(&start, NULL, RACERS), 0);
+  for (int i = 0; i < cases(30); i++) {
+    open_library(NULL);
+    assert_on_threads(RACERS, race, &start);
+    close_library();
+  }
+  assert_int_equal(pthread_barrier_destroy(&start), 0);
+}
+
+static void *fail_differently(void *token) {
+  return !strstr(SYMBOL(normops_last_error)(), "eps") && fails_naming("cols", 0, 0) ? token : NULL;
+}
+
+TEST(the_last_error_belongs_to_its_thread_and_outlasts_a_success) {
+  open_library(NULL);
+  assert_true(fails_naming("eps", 1, -1));
+  assert_on_threads(RACERS, fail_differently, &library);
+  assert_true(gives_known_answer(SYMBOL(normops_l2_norm)));
+  assert_non_null(strstr(SYMBOL(normops_last_error)(), "eps"));
+  close_library();
+}
+
+/* This architecture's tiers, lowest first, and how many of them the compiler's runtime finds. */
+#if defined(__x86_64__)
+static const char *const tiers[] = {"scalar", "sse4", "avx2", "avx512", "avx512bf16"};
+static size_t count_usable(void) {
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+    return __builtin_cpu_supports("avx512bf16") ? 5 : 4;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return 3;
+  return __builtin_cpu_supports("sse4.2") ? 2 : 1;
+}
+#elif defined(__aarch64__)
+static const char *const tiers[] = {"scalar", "neon"};
+static size_t count_usable(void) { return 2; }
+#else
+static const char *const tiers[] = {"scalar"};
+static size_t count_usable(void) { return 1; }
+#endif
+
+static void assert_choice(const char *cap, const char *expected) {
+  open_library(cap);
+  assert_string_equal(SYMBOL(normops_isa)(), expected);
+  for (size_t i = 0; i < COUNT(tiers); i++) { /* the cap does not bind normops_set_isa */
+    const bool usable = i < count_usable();
+    assert_int_equal(SYMBOL(normops_set_isa)(tiers[i]), usable ? NORMOPS_OK : NORMOPS_UNSUPPORTED);
+    assert_string_equal(SYMBOL(normops_isa)(), tiers[usable ? i : count_usable() - 1]);
+  }
+  assert_int_equal(SYMBOL(normops_set_isa)(NULL), NORMOPS_OK);
+  assert_string_equal(SYMBOL(normops_isa)(), expected);
+  close_library();
+}
+
+TEST(the_best_tier_is_chosen) { assert_choice(NULL, tiers[count_usable() - 1]); }
+
+TEST(normops_isa_caps_the_choice) {
+  for (size_t i = 0; i < COUNT(tiers); i++)
+    assert_choice(tiers[i], tiers[i < count_usable() ? i : count_usable() - 1]);
+}
+
+TEST(an_unknown_normops_isa_is_ignored) {
+  assert_choice("avx9000", tiers[count_usable() - 1]);
+  assert_choice("", tiers[count_usable() - 1]);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(repeated_dlopen_and_dlclose),
+      cmocka_unit_test(first_calls_race_and_allocate_nothing),
+      cmocka_unit_test(the_last_error_belongs_to_its_thread_and_outlasts_a_success),
+      cmocka_unit_test(the_best_tier_is_chosen),
+      cmocka_unit_test(normops_isa_caps_the_choice),
+      cmocka_unit_test(an_unknown_normops_isa_is_ignored),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+}

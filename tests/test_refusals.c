@@ -1,0 +1,279 @@
+/* Every illegal call gets its status and a message that names the argument, and writes nothing. */
+#include "suite.h"
+
+#include <ctype.h>
+
+static bool has_word(const char *text, const char *word) {
+  for (const char *at = strstr(text, word); at; at = strstr(at + 1, word)) {
+    const char after = at[strlen(word)];
+    if ((at == text || !(isalpha(at[-1]) || at[-1] == '_')) && !isalpha(after) && after != '_')
+      return true;
+  }
+  return false;
+}
+
+static void assert_refusal(int line, const problem *p, normops_status status,
+                           normops_status expected, const char *word) {
+  if (status != expected || !has_word(normops_last_error(), word) || !wrote_nothing(p))
+    fail_msg("line %d: status %d for %d, \"%s\" for \"%s\", %s written", line, status, expected,
+             normops_last_error(), word, wrote_nothing(p) ? "nothing" : "something");
+}
+
+/* Each line of a test edits a fresh copy of its legal call p: c, with the tensors t. */
+static problem p;
+static call c;
+static normops_tensor *const t = c.tensors;
+
+static void restage(void) {
+  stage(&p, &c);
+  assert_int_equal(normops_set_isa("stale"), NORMOPS_UNSUPPORTED); /* replaces the last message */
+}
+
+#define REFUSED(expected, word, status) assert_refusal(__LINE__, &p, status, expected, word)
+#define INVALID(word, ...)                                                                         \
+  REFUSED(NORMOPS_INVALID_ARGUMENT, word, (restage(), __VA_ARGS__, invoke(&c)))
+#define UNSUPPORTED(word, ...)                                                                     \
+  REFUSED(NORMOPS_UNSUPPORTED, word, (restage(), __VA_ARGS__, invoke(&c)))
+
+static void start_from(problem legal) {
+  release(&p);
+  p = legal;
+  prepare(&p);
+  assert_true(verify(&p));
+}
+
+/* Every tensor that the entry point uses, over the last two axes of [4, 2, 3]. */
+static void start_with_everything(entry_point entry) {
+  problem legal = begin(entry, NORMOPS_LAYER, NORMOPS_F32, DIMS(4, 2, 3));
+  set_axes(&legal, DIMS(-2, -1));
+  EACH_ROLE (r) {
+    const bool gradient = r == DY || r == DRESIDUAL_OUT || r >= DX;
+    if (r == WEIGHT || gradient == (entry == BACKWARD))
+      add(&legal, r, NORMOPS_F32);
+  }
+  start_from(legal);
+}
+
+#define EACH_TENSOR_CALL(entry) for (entry_point entry = FORWARD; (entry) <= BACKWARD; (entry)++)
+
+static void *shifted(void *data, int bytes) { return (char *)data + bytes; }
+
+static void refuse_bad_eps(void) {
+  INVALID("eps", c.args.eps = -DBL_TRUE_MIN);
+  INVALID("eps", c.args.eps = INFINITY);
+  INVALID("eps", c.args.eps = NAN);
+}
+
+TEST(row_calls) {
+  EACH_OPERATION (op)
+    EACH_DTYPE (dtype) {
+      start_from(row_problem(op, dtype, 3, 8, true));
+      const role other = op == FUSED_ADD ? RESIDUAL : Y, written = op == FUSED_ADD ? X : Y;
+      const int element = (int)size_of(dtype);
+      refuse_bad_eps();
+      INVALID("dtype", t[X].dtype = 0);
+      UNSUPPORTED("dtype", t[X].dtype = 5);
+      UNSUPPORTED("dtype", t[X].dtype = -1);
+      INVALID("cols", t[X].shape[1] = 0);
+      INVALID("cols", t[X].shape[0] = t[X].shape[1] = 0);
+      INVALID("rows", t[X].shape[0] = (int64_t)(SIZE_MAX / 8 + 2));
+      INVALID("rows", t[X].shape[0] = (int64_t)(SIZE_MAX / 16 + 1));
+      INVALID("cols", t[X].shape[0] = 1, t[X].shape[1] = (int64_t)(SIZE_MAX / 2));
+      INVALID("x", t[X].data = NULL);
+      INVALID(role_names[other], t[other].data = NULL);
+      INVALID(role_names[other], t[other].data = shifted(t[X].data, element));
+      INVALID(role_names[other], t[other].data = shifted(t[X].data, 23 * element));
+      INVALID(role_names[other], t[X].data = shifted(t[other].data, 23 * element));
+      if (op == FUSED_ADD)
+        INVALID("residual", t[RESIDUAL].data = t[X].data);
+      EACH_ROLE (r) {
+        if (has(&p, r) && p.operands[r].owner == r)
+          INVALID(role_names[r], t[r].data = shifted(t[r].data, element / 2));
+        if (has(&p, r) && is_parameter(r))
+          INVALID(role_names[r], t[r].data = shifted(t[written].data, 16 * element));
+      }
+    }
+}
+
+TEST(arguments) {
+  EACH_TENSOR_CALL (entry) {
+    start_with_everything(entry);
+    refuse_bad_eps();
+    INVALID("struct_size", c.args.struct_size = 0);
+    INVALID("struct_size", c.args.struct_size--);
+    INVALID("kind", c.args.kind = 0);
+    UNSUPPORTED("kind", c.args.kind = 4);
+    UNSUPPORTED("kind", c.args.kind = -1);
+    UNSUPPORTED("flags", c.args.flags = 8);
+    UNSUPPORTED("flags", c.args.flags = 1U << 31);
+    UNSUPPORTED("reserved", c.args.reserved = &c);
+    INVALID("x", c.args.x = NULL);
+    INVALID("NORMOPS_L2_CLAMP", c.args.flags = NORMOPS_L2_CLAMP);
+    INVALID("weight_offset", c.args.weight = c.grads.dweight = NULL, c.args.weight_offset = 1);
+    const normops_executor idle = {.threads = 2};
+    INVALID("executor", c.args.executor = &idle);
+  }
+  REFUSED(NORMOPS_INVALID_ARGUMENT, "args", (restage(), normops_forward(NULL)));
+  REFUSED(NORMOPS_INVALID_ARGUMENT, "args", (restage(), normops_backward(NULL, &c.grads)));
+  REFUSED(NORMOPS_INVALID_ARGUMENT, "grads", (restage(), normops_backward(&c.args, NULL)));
+}
+
+TEST(axes) {
+  EACH_TENSOR_CALL (entry) {
+    start_with_everything(entry);
+    INVALID("num_axes", c.args.num_axes = -1);
+    INVALID("num_axes", c.args.num_axes = 4);
+    INVALID("num_axes", c.args.num_axes = INT32_MAX);
+    INVALID("axes", c.args.axes[0] = 3);
+    INVALID("axes", c.args.axes[0] = -4);
+    INVALID("axes", c.args.axes[0] = INT32_MIN);
+    INVALID("axes", c.args.axes[0] = -1);
+    INVALID("axes", c.args.axes[0] = 2);
+    INVALID("x", t[X].ndim = 0);
+    INVALID("x", t[X].shape[2] = 0);
+    INVALID("x", t[X].shape[0] = t[X].shape[2] = 0);
+  }
+}
+
+TEST(each_tensor) {
+  EACH_TENSOR_CALL (entry) {
+    start_with_everything(entry);
+    EACH_ROLE (r) {
+      if (!has(&p, r))
+        continue;
+      const char *name = role_names[r];
+      INVALID(name, t[r].data = NULL);
+      INVALID(name, t[r].data = shifted(t[r].data, 2));
+      INVALID(name, t[r].dtype = 0);
+      UNSUPPORTED(name, t[r].dtype = 5);
+      UNSUPPORTED(name, t[r].dtype = -1);
+      INVALID(name, t[r].ndim = -1);
+      INVALID(name, t[r].ndim = NORMOPS_MAX_DIMS + 1);
+      INVALID(name, t[r].ndim--);
+      INVALID(name, t[r].shape[0] = -1);
+      INVALID(name, t[r].shape[0]--);
+      INVALID(name, t[r].strides[0] = INT64_MAX);
+      INVALID(name, t[r].strides[0] = INT64_MIN);
+      INVALID(name, t[r].strides[0] = PTRDIFF_MAX / 4 + 1); /* overflows only in bytes */
+      if (!is_statistic(r))
+        INVALID(name, t[r].dtype = NORMOPS_F64);
+      if (is_output(&p, r))
+        INVALID(name, t[r].strides[0] = 0);
+      if (is_output(&p, r) && !is_statistic(r))
+        INVALID(name, t[r].strides[0] = 1); /* overlaps itself */
+    }
+  }
+}
+
+TEST(an_element_count_that_overflows) {
+  start_from(begin(FORWARD, NORMOPS_RMS, NORMOPS_F32, DIMS(1, 1, 1)));
+  INVALID("x", t[X].shape[0] = t[X].shape[1] = t[X].shape[2] = 1 << 22,
+          t[X].strides[0] = t[X].strides[1] = t[X].strides[2] = 0);
+}
+
+TEST(overlap_of_an_output_with_any_other_tensor) {
+  EACH_TENSOR_CALL (entry) {
+    start_with_everything(entry);
+    EACH_ROLE (r)
+      EACH_ROLE (other) {
+        if (!is_output(&p, r) || !has(&p, other) || r == other)
+          continue;
+        INVALID(role_names[r], t[r].data = shifted(t[other].data, (int)p.operands[other].size - 4));
+        if (is_output(&p, other) || is_parameter(other))
+          INVALID(role_names[r], t[r].data = t[other].data);
+      }
+  }
+}
+
+TEST(in_place_with_another_view) {
+  start_with_everything(FORWARD);
+  INVALID("y", t[Y] = t[X], t[Y].dtype = NORMOPS_F16);
+  INVALID("y", t[Y] = t[X], t[Y].strides[1] = 1, t[Y].strides[2] = 2);
+  INVALID("y", t[Y] = t[X], t[Y].strides[0] = -6, t[Y].data = shifted(t[X].data, 18 * 4));
+  INVALID("y", t[Y] = t[RESIDUAL_OUT] = t[X]);
+}
+
+TEST(what_does_not_apply_to_forward) {
+  start_with_everything(FORWARD);
+  INVALID("mean", c.args.kind = NORMOPS_RMS);
+  INVALID("mean", c.args.kind = NORMOPS_L2);
+  INVALID("residual_out", c.args.residual = NULL);
+  INVALID("mean", c.args.flags = NORMOPS_GIVEN_STATS, c.args.mean = NULL);
+  INVALID("variance", c.args.flags = NORMOPS_GIVEN_STATS, c.args.variance = NULL);
+  INVALID("weight", c.args.y = NULL, t[WEIGHT].shape[1] = 2);
+}
+
+TEST(what_does_not_apply_to_backward) {
+  start_with_everything(BACKWARD);
+  INVALID("struct_size", c.grads.struct_size--);
+  UNSUPPORTED("flags", c.grads.flags = 1);
+  UNSUPPORTED("NORMOPS_GIVEN_STATS", c.args.flags = NORMOPS_GIVEN_STATS);
+  INVALID("dy", c.grads.dy = NULL);
+  INVALID("residual", c.args.residual = c.args.x);
+  INVALID("dweight", c.args.weight = NULL);
+  INVALID("dweight", t[DWEIGHT] = normops_dense(t[DWEIGHT].data, NORMOPS_F32, 3, DIMS(1, 1, 3).at));
+}
+
+TEST(a_short_weight_names_both_shapes) {
+  problem legal = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(1, 2, 3));
+  set_axes(&legal, DIMS(-2, -1));
+  add(&legal, Y, NORMOPS_F32);
+  add(&legal, WEIGHT, NORMOPS_F32);
+  start_from(legal);
+  INVALID("weight has shape [3], the normalized axes have [2, 3]",
+          t[WEIGHT] = normops_vector(t[WEIGHT].data, NORMOPS_F32, 3));
+}
+
+/* A client built against a later header works as long as it leaves the new fields zero. */
+TEST(fields_from_a_later_release) {
+  EACH_TENSOR_CALL (entry) {
+    start_with_everything(entry);
+    restage();
+    struct {
+      normops_args known;
+      char later[16];
+    } args = {c.args, {0}};
+    struct {
+      normops_grads known;
+      char later[16];
+    } grads = {c.grads, {0}};
+    args.known.struct_size = sizeof args;
+    grads.known.struct_size = sizeof grads;
+    char *last = entry == FORWARD ? &args.later[15] : &grads.later[15];
+    for (int used = 1; used >= 0; used--) {
+      *last = (char)used;
+      const normops_status status = entry == FORWARD ? normops_forward(&args.known)
+                                                     : normops_backward(&args.known, &grads.known);
+      if (used)
+        REFUSED(NORMOPS_UNSUPPORTED, "struct_size", status);
+      else
+        assert_true(status == NORMOPS_OK && check(&p));
+    }
+  }
+}
+
+TEST(an_unknown_tier_leaves_the_current_one) {
+  const char *tier = normops_isa();
+  assert_int_equal(normops_set_isa("avx9000"), NORMOPS_UNSUPPORTED);
+  assert_true(has_word(normops_last_error(), "avx9000"));
+  assert_int_equal(normops_set_isa(""), NORMOPS_UNSUPPORTED);
+  assert_string_equal(normops_isa(), tier);
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(row_calls),
+      cmocka_unit_test(arguments),
+      cmocka_unit_test(axes),
+      cmocka_unit_test(each_tensor),
+      cmocka_unit_test(an_element_count_that_overflows),
+      cmocka_unit_test(overlap_of_an_output_with_any_other_tensor),
+      cmocka_unit_test(in_place_with_another_view),
+      cmocka_unit_test(what_does_not_apply_to_forward),
+      cmocka_unit_test(what_does_not_apply_to_backward),
+      cmocka_unit_test(a_short_weight_names_both_shapes),
+      cmocka_unit_test(fields_from_a_later_release),
+      cmocka_unit_test(an_unknown_tier_leaves_the_current_one),
+  };
+  return RUN_ON_TIER(argc, argv, tests);
+}
