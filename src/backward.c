@@ -44,18 +44,17 @@ static void backward_rows(const Plan *plan, const KernelTable *kernels, size_t f
   const Form z_and_dy = (plan->form & (FIELD(OP_S) | FIELD(OP_DY))) | HAS_MEAN;
   const Form z_and_g = z_and_dy | (plan->form & (FIELD(OP_WEIGHT) | HAS_OFFSET));
   const Pass g_sums = make_pass(plan, kernels->sum, z_and_g, 0, ORDERED);
-  const Pass affine =
-      make_pass(plan, kernels->affine_gradients, z_and_dy | (plan->form & sums), sums, 0);
+  const Pass affine = make_pass(plan, kernels->daffine, z_and_dy | (plan->form & sums), sums, 0);
   const Pass dx =
-      make_pass(plan, kernels->input_gradient,
-                z_and_g | (plan->form & (FIELD(OP_DX) | FIELD(OP_DRESIDUAL))), FIELD(OP_DX), 0);
+      make_pass(plan, kernels->dx, z_and_g | (plan->form & (FIELD(OP_DX) | FIELD(OP_DRESIDUAL))),
+                FIELD(OP_DX), 0);
   Batch batch;
   start_batches(&batch, plan, kernels, FIELD(OP_S), first, end,
                 plan->form & sums ? MIN_BATCH_ROWS : 1);
   while (next_batch(&batch)) {
     uint64_t hard = measure(&batch).hard;
     if (hard != all_rows(batch.tile.lines)) {
-      reduce(&batch, &g_sums);
+      normops_reduce(&batch, &g_sums);
       hard |= find_coefficients(&batch);
     }
     if (plan->form & sums) /* first, as dx may replace dy */

@@ -1,7 +1,7 @@
 /* What ordinary rows do not pay for: more than one chunk, and a second look at a doubtful row. */
 #include "batch.h"
 
-void normops_reduce_long_rows(Batch *batch, const Pass *pass) {
+void normops_reduce(Batch *batch, const Pass *pass) {
   const size_t rows = batch->tile.lines, cols = batch->plan->cols;
   BatchState *state = &batch->state;
   double sum[MAX_BATCH], products[MAX_BATCH];
@@ -19,10 +19,8 @@ void normops_reduce_long_rows(Batch *batch, const Pass *pass) {
   }
 }
 
-static void reduce_again(Batch *batch, Form options) {
-  const Pass again =
-      make_pass(batch->plan, batch->kernels->sum, batch->s_form | options, 0, ORDERED | ACROSS);
-  reduce(batch, &again);
+static Pass another_sum(const Batch *batch, Form options) {
+  return make_pass(batch->plan, batch->kernels->sum, batch->s_form | options, 0, ORDERED | ACROSS);
 }
 
 INLINE size_t lowest(uint64_t rows) { return (size_t)__builtin_ctzll(rows); }
@@ -56,8 +54,8 @@ Verdict normops_review(Batch *batch, uint64_t doubtful) {
   const bool has_mean = plan->form & HAS_MEAN;
   /* The first mean is good to a few ulps, and the second is the nearest float. */
   for (int round = 0; has_mean && round < 2 && recentre(state, doubtful); round++) {
-    reduce_again(batch, HAS_MEAN | RECENTRED);
-    doubtful = batch->kernels->scale(batch->tile.lines, HAS_MEAN | RECENTRED, state);
+    const Pass recentred = another_sum(batch, HAS_MEAN | RECENTRED);
+    doubtful = find_scales(batch, &recentred);
   }
   const uint64_t silent = silent_among(state, doubtful, has_mean);
   if (!silent)
@@ -71,7 +69,8 @@ Verdict normops_review(Batch *batch, uint64_t doubtful) {
   if (!eps_decides && plan->eps != 0)
     return (Verdict){doubtful, 0};
 
-  reduce_again(batch, RECENTRED | MAGNIFIED);
+  const Pass magnified = another_sum(batch, RECENTRED | MAGNIFIED);
+  normops_reduce(batch, &magnified);
   const uint64_t constant = silent_among(state, silent, false);
   if (eps_decides)
     return (Verdict){doubtful & ~silent, silent & ~constant};

@@ -60,16 +60,18 @@ INLINE bool next_batch(Batch *batch) {
   return true;
 }
 
-void normops_reduce_long_rows(Batch *batch, const Pass *pass);
-
 /* Leaves each row's sum and products in the state. */
-INLINE void reduce(Batch *batch, const Pass *pass) {
-  if (batch->plan->cols > CHUNK) {
-    normops_reduce_long_rows(batch, pass);
-    return;
-  }
-  run_pass(batch->plan, pass, &batch->tile, &batch->state);
-  batch->kernels->fold(batch->tile.lines, pass->form, &batch->state);
+void normops_reduce(Batch *batch, const Pass *pass);
+
+/* Returns the rows whose scales are in doubt. */
+INLINE uint64_t find_scales(Batch *batch, const Pass *pass) {
+  const bool in_chunks = batch->plan->cols > CHUNK;
+  if (in_chunks)
+    normops_reduce(batch, pass);
+  else
+    run_pass(batch->plan, pass, &batch->tile, &batch->state);
+  return batch->kernels->scale(batch->tile.lines, pass->form | (in_chunks ? FOLDED : 0),
+                               &batch->state);
 }
 
 /* Sets of rows that need the exact path. */
@@ -84,8 +86,7 @@ INLINE Verdict measure(Batch *batch) {
   const size_t rows = batch->tile.lines;
   if (type_of(batch->s_form, OP_S) == NORMOPS_F64)
     return (Verdict){all_rows(rows), 0};
-  reduce(batch, &batch->sum);
-  const uint64_t doubtful = batch->kernels->scale(rows, batch->sum.form, &batch->state);
+  const uint64_t doubtful = find_scales(batch, &batch->sum);
   return doubtful ? normops_review(batch, doubtful) : (Verdict){0, 0};
 }
 

@@ -25,7 +25,7 @@ static uint64_t take_given(Batch *batch, BatchStatistics *given) {
   const bool is_f64 = type_of(plan->form, OP_S) == NORMOPS_F64;
   uint64_t hard = 0;
   if (has(plan->form, OP_X) && !is_f64)
-    reduce(batch, &batch->sum); /* for its store of x + residual */
+    normops_reduce(batch, &batch->sum); /* for its store of x + residual */
   memset(given->mean, 0, sizeof given->mean);
   move_statistic(READ_DOUBLES, batch, OP_MEAN, given->mean);
   move_statistic(READ_DOUBLES, batch, OP_VARIANCE, given->variance);

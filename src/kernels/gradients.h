@@ -22,7 +22,7 @@ INLINE reg dx_at(const DxSource *source, Form form, size_t at, size_t count) {
   return ready_for(type_of(form, OP_DX), form, dx);
 }
 
-INLINE void input_gradient_tile(const Tile *tile, Form form, const BatchState *state) {
+INLINE void dx_tile(const Tile *tile, Form form, const BatchState *state) {
   const normops_dtype dtype = type_of(form, OP_DX);
   const size_t length = tile->length, pair = 2 * (size_t)REG_LANES;
   DxSource source = {.line = line_of(tile, 0), .offset = reg_splat(state->offset)};
@@ -31,7 +31,7 @@ INLINE void input_gradient_tile(const Tile *tile, Form form, const BatchState *s
     source.mean_g = reg_splat(state->mean_g[row]);
     source.minus_mean_gz = reg_splat(-state->mean_gz[row]);
     size_t at = 0;
-    for (; at + pair <= length; at += pair)
+    for (; form & SPECIALIZED && at + pair <= length; at += pair)
       reg_store_pair(address(&source.line, form, OP_DX, at), dtype,
                      dx_at(&source, form, at, REG_LANES),
                      dx_at(&source, form, at + REG_LANES, REG_LANES), false);
@@ -42,25 +42,6 @@ INLINE void input_gradient_tile(const Tile *tile, Form form, const BatchState *s
     }
     advance(&source.line, form, tile->stride);
   }
-}
-
-#define DX(type, weight, dresidual)                                                                \
-  (TYPED(OP_S, type) | TYPED(OP_DY, type) | TYPED(OP_DX, type) | TYPED(OP_WEIGHT, weight) |        \
-   TYPED(OP_DRESIDUAL, dresidual) | HAS_MEAN)
-#define DX_FORMS(FORM, type)                                                                       \
-  FORM(DX(type, 0, 0))                                                                             \
-  FORM(DX(type, type, 0))                                                                          \
-  FORM(DX(type, type, type))
-#define MIXED_DX_FORMS(FORM, type) FORM(DX(type, NORMOPS_F32, 0))
-
-static void input_gradient_kernel(const Tile *tile, Form form, BatchState *state) {
-#define FORM(constant) SPECIALIZE(input_gradient_tile, constant)
-  switch (form) {
-    ON_MAIN_TIERS(EACH_TYPE(DX_FORMS, FORM) EACH_16_BIT_TYPE(MIXED_DX_FORMS, FORM))
-  default:
-    input_gradient_tile(tile, form, state);
-  }
-#undef FORM
 }
 
 /* Registers of columns that go down the rows together. */
@@ -104,35 +85,18 @@ INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState
     add_to_doubles(address(&top, wanted, OP_DBIAS, at), dbiases, regs * count);
 }
 
-INLINE void affine_gradients_tile(const Tile *tile, Form form, Form wanted,
-                                  const BatchState *state) {
+INLINE void daffine_tile(const Tile *tile, Form form, Form wanted, const BatchState *state) {
   const bool shared = !(has(wanted, OP_DWEIGHT) && tile->stride[OP_DWEIGHT]) &&
                       !(has(wanted, OP_DBIAS) && tile->stride[OP_DBIAS]);
   const size_t together = shared ? tile->lines : 1;
   for (size_t first = 0; first < tile->lines; first += together) {
     size_t at = 0;
-    for (; at + STRIP_LENGTH <= tile->length; at += STRIP_LENGTH)
+    for (; form & SPECIALIZED && at + STRIP_LENGTH <= tile->length; at += STRIP_LENGTH)
       sum_strip(tile, form, wanted, state, first, together, at, STRIP, REG_LANES);
     for (; at < tile->length; at += REG_LANES)
       sum_strip(tile, form, wanted, state, first, together, at, 1,
                 smaller(tile->length - at, REG_LANES));
   }
-}
-
-#define DY_AND_Z(type) (TYPED(OP_S, type) | TYPED(OP_DY, type) | HAS_MEAN)
-
-static void affine_gradients_kernel(const Tile *tile, Form form, BatchState *state) {
-  const Form inputs = form & ~(FIELD(OP_DWEIGHT) | FIELD(OP_DBIAS));
-#define FORM(type)                                                                                 \
-  case DY_AND_Z(type):                                                                             \
-    affine_gradients_tile(tile, DY_AND_Z(type), form, state);                                      \
-    break;
-  switch (inputs) {
-    ON_MAIN_TIERS(FORM(NORMOPS_F32) FORM(NORMOPS_F16) FORM(NORMOPS_BF16))
-  default:
-    affine_gradients_tile(tile, inputs, form, state);
-  }
-#undef FORM
 }
 
 #endif

@@ -7,15 +7,24 @@
 #include <normops.h>
 #include <stdbool.h>
 
-/* Forced inlining folds a kernel's constant arguments. Unoptimized, it would only grow the stack.
- */
-#ifdef __OPTIMIZE__
+#ifdef __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZED
+#endif
+#endif
+
+/* Forced inlining and unrolling fold a kernel's constant arguments. Without optimization they would
+ * only grow the stack, and under a sanitizer they would take minutes to compile. */
+#if defined(__OPTIMIZE__) && !defined(SANITIZED) && !defined(__SANITIZE_ADDRESS__) &&              \
+    !defined(__SANITIZE_THREAD__)
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
 #else
 #define INLINE static inline
+#define UNROLLED
 #endif
-#define UNROLLED _Pragma("GCC unroll 16")
 #define ROLLED _Pragma("GCC unroll 1")
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
   /* The order of every sum, on every tier and layout: see sums.h. */
@@ -53,6 +62,7 @@ typedef uint64_t Form;
 #define TYPED(operand, dtype) ((Form)(dtype) << (4 * (operand)))
 #define FIELD(operand) TYPED(operand, 15)
 #define TILE_FIELDS (TYPED(TILE_OPERANDS, 1) - 1)
+#define SUMS_OF_ROWS (FIELD(OP_DWEIGHT) | FIELD(OP_DBIAS))
 #define ROUND_Z(dtype) TYPED(OPERANDS, dtype)
 #define OPTION(number) (TYPED(OPERANDS + 1, 1) << (number))
 #define HAS_MEAN OPTION(0)
@@ -62,6 +72,8 @@ typedef uint64_t Form;
 #define GIVEN OPTION(4)     /* z may be of any size */
 #define ACROSS OPTION(5)  /* a line holds one element of each row, instead of a piece of one row */
 #define UNIFORM OPTION(6) /* weight and bias have one value for a whole line */
+#define FOLDED OPTION(7)  /* sum and products are ready */
+#define SPECIALIZED OPTION(8) /* the form is a constant, so unrolling pays */
 
 INLINE normops_dtype type_of(Form form, int operand) {
   return (normops_dtype)(form >> (4 * operand) & 15);
@@ -105,18 +117,21 @@ typedef struct {
 
 typedef void TileKernel(const Tile *tile, Form form, BatchState *state);
 
+typedef TileKernel *KernelFinder(Form form);
+
 typedef struct {
   const char *name;
   /* Adds a tile to the lane sums, storing x + residual on the way if the form has OP_X. */
-  TileKernel *sum;
+  KernelFinder *sum;
   /* Folds each row's lanes into sum and products. */
   void (*fold)(size_t rows, Form form, BatchState *state);
-  /* Derives drift, variance, rstd and shift. Returns the rows for which they cannot be trusted. */
+  /* Folds too, then derives drift, variance, rstd and shift. Returns the rows it cannot vouch for.
+   */
   uint64_t (*scale)(size_t rows, Form form, BatchState *state);
-  TileKernel *output;
-  TileKernel *input_gradient;
+  KernelFinder *output;
+  KernelFinder *dx;
   /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. */
-  TileKernel *affine_gradients;
+  KernelFinder *daffine;
   /* Orders streaming stores before all later ones. */
   void (*fence)(void);
 } KernelTable;

@@ -6,21 +6,6 @@
 
 #include NORMOPS_VOCABULARY
 
-/* A kernel switches on its form. The forms that models use run a copy of its body compiled for
- * them; the rest run the same body with the form as a variable. */
-#define SPECIALIZE(body, constant)                                                                 \
-  case (constant):                                                                                 \
-    body(tile, constant, state);                                                                   \
-    break;
-#define EACH_16_BIT_TYPE(FORMS, FORM) FORMS(FORM, NORMOPS_F16) FORMS(FORM, NORMOPS_BF16)
-#define EACH_TYPE(FORMS, FORM) FORMS(FORM, NORMOPS_F32) EACH_16_BIT_TYPE(FORMS, FORM)
-/* To keep the library small, the tiers of last resort specialize the row calls only. */
-#if defined(NORMOPS_TIER_scalar) || defined(NORMOPS_TIER_sse4)
-#define ON_MAIN_TIERS(cases)
-#else
-#define ON_MAIN_TIERS(cases) cases
-#endif
-
 typedef struct {
   char *data[TILE_OPERANDS];
 } Line;

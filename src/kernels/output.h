@@ -63,37 +63,39 @@ INLINE void prefetch_step(const char *from, size_t element_size, size_t at) {
     __builtin_prefetch(from + at * element_size + byte);
 }
 
-/* Writes whole steps from `at` on, while the next rows come into the cache. Returns where it ends.
- */
-INLINE size_t output_steps(const YSource *source, Form form, size_t at, size_t length,
-                           const char *upcoming, bool stream) {
-  const normops_dtype dtype = type_of(form, OP_Y);
-  for (; at + OUTPUT_STEP <= length; at += OUTPUT_STEP) {
-    if (!__builtin_constant_p(form)) {
-      ROLLED
-      for (size_t part = at; part < at + OUTPUT_STEP; part += REG_LANES)
-        reg_store(address(&source->line, form, OP_Y, part), dtype,
-                  y_at(source, form, part, REG_LANES), REG_LANES);
-      continue;
-    }
-    prefetch_step(upcoming, dtype_size(type_of(form, OP_S)), at);
-    reg y[4];
-    UNROLLED
-    for (size_t part = 0; part < 4; part++)
-      y[part] = y_at(source, form, at + part * REG_LANES, REG_LANES);
-    reg_store_pair(address(&source->line, form, OP_Y, at), dtype, y[0], y[1], stream);
-    reg_store_pair(address(&source->line, form, OP_Y, at + OUTPUT_STEP / 2), dtype, y[2], y[3],
-                   stream);
+INLINE void output_part(const YSource *source, Form form, size_t at, size_t end) {
+  ROLLED
+  for (; at < end; at += REG_LANES) {
+    const size_t count = smaller(end - at, REG_LANES);
+    reg_store(address(&source->line, form, OP_Y, at), type_of(form, OP_Y),
+              y_at(source, form, at, count), count);
   }
-  return at;
+}
+
+INLINE void output_step(const YSource *source, Form form, size_t at, bool stream) {
+  const normops_dtype dtype = type_of(form, OP_Y);
+  reg y[4];
+  UNROLLED
+  for (size_t part = 0; part < 4; part++)
+    y[part] = y_at(source, form, at + part * REG_LANES, REG_LANES);
+  char *low = address(&source->line, form, OP_Y, at);
+  char *high = address(&source->line, form, OP_Y, at + OUTPUT_STEP / 2);
+  if (RARELY(stream)) {
+    reg_store_pair(low, dtype, y[0], y[1], true);
+    reg_store_pair(high, dtype, y[2], y[3], true);
+  } else {
+    reg_store_pair(low, dtype, y[0], y[1], false);
+    reg_store_pair(high, dtype, y[2], y[3], false);
+  }
 }
 
 INLINE void output_tile(const Tile *tile, Form form, const BatchState *state) {
-  const normops_dtype dtype = type_of(form, OP_Y);
   const size_t length = tile->length, end = tile->first_row + tile->lines;
   const ptrdiff_t ahead = tile->ahead;
   const bool stream = tile->stream && !(form & ACROSS);
-  const bool align = stream || (HAS_MASKS && !(form & ACROSS) && length >= MIN_ALIGNED_LENGTH);
+  const bool align = !(form & ACROSS) &&
+                     ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE &&
+                     (stream || (HAS_MASKS && length >= MIN_ALIGNED_LENGTH));
   YSource source = {.line = line_of(tile, 0),
                     .state = state,
                     .first_row = tile->first_row,
@@ -105,61 +107,22 @@ INLINE void output_tile(const Tile *tile, Form form, const BatchState *state) {
       source.weight = with_offset(load_uniform(&source.line, form, OP_WEIGHT), form, source.offset);
     if (form & UNIFORM && has(form, OP_BIAS))
       source.bias = load_uniform(&source.line, form, OP_BIAS);
-    const size_t gap = -(uintptr_t)source.line.data[OP_Y] % CACHE_LINE / dtype_size(dtype);
-    const size_t head = align ? smaller(gap, length) : 0;
-    /* The head, whole steps, then the tail; head and tail share one copy of the code. */
-    for (size_t at = 0; at < length;) {
-      if (at == head)
-        at = output_steps(&source, form, at, length, source.line.data[OP_S] + ahead, stream);
-      if (at == length)
-        break;
-      const size_t count = smaller((at < head ? head : length) - at, REG_LANES);
-      reg_store(address(&source.line, form, OP_Y, at), dtype, y_at(&source, form, at, count),
-                count);
-      at += count;
+    size_t at = 0;
+    if (form & SPECIALIZED && REG_LANES > 1) {
+      if (RARELY(align)) {
+        const size_t gap = -(uintptr_t)source.line.data[OP_Y] % CACHE_LINE;
+        at = smaller(gap / dtype_size(type_of(form, OP_Y)), length);
+        output_part(&source, form, 0, at);
+      }
+      for (; at + OUTPUT_STEP <= length; at += OUTPUT_STEP) {
+        prefetch_step(source.line.data[OP_S] + ahead, dtype_size(type_of(form, OP_S)), at);
+        output_step(&source, form, at, stream);
+      }
     }
+    if (RARELY(at < length))
+      output_part(&source, form, at, length);
     advance(&source.line, form, tile->stride);
   }
-}
-
-#define RMS(s, y, weight) (TYPED(OP_S, s) | TYPED(OP_Y, y) | TYPED(OP_WEIGHT, weight))
-#define LAYER(type, affine) (RMS(type, type, affine) | TYPED(OP_BIAS, affine) | HAS_MEAN)
-
-#define ROW_OUTPUT_FORMS(FORM, type)                                                               \
-  FORM(RMS(type, type, 0))                                                                         \
-  FORM(RMS(type, type, type))                                                                      \
-  FORM(LAYER(type, type))
-
-#define TENSOR_OUTPUT_FORMS(FORM, type)                                                            \
-  FORM(RMS(type, type, 0) | ACROSS)                                                                \
-  FORM(RMS(type, type, type) | HAS_OFFSET)                                                         \
-  FORM(RMS(type, type, type) | HAS_MEAN)                                                           \
-  FORM(RMS(type, type, type) | UNIFORM | ACROSS)                                                   \
-  FORM(LAYER(type, 0))                                                                             \
-  FORM(LAYER(type, type) | UNIFORM)                                                                \
-  FORM(LAYER(type, type) | UNIFORM | ACROSS)
-
-#define MIXED_OUTPUT_FORMS(FORM, type)                                                             \
-  FORM(RMS(type, type, type) | ROUND_Z(type))                                                      \
-  FORM(RMS(type, type, NORMOPS_F32))                                                               \
-  FORM(RMS(type, type, NORMOPS_F32) | HAS_OFFSET)                                                  \
-  FORM(RMS(type, type, NORMOPS_F32) | ROUND_Z(type))                                               \
-  FORM(RMS(NORMOPS_F32, type, type))                                                               \
-  FORM(RMS(NORMOPS_F32, type, type) | ROUND_Z(type))                                               \
-  FORM(RMS(NORMOPS_F32, type, NORMOPS_F32))                                                        \
-  FORM(LAYER(type, NORMOPS_F32))                                                                   \
-  FORM(LAYER(type, NORMOPS_F32) | UNIFORM)                                                         \
-  FORM(LAYER(type, NORMOPS_F32) | UNIFORM | ACROSS)
-
-static void output_kernel(const Tile *tile, Form form, BatchState *state) {
-#define FORM(constant) SPECIALIZE(output_tile, constant)
-  switch (form) {
-    EACH_TYPE(ROW_OUTPUT_FORMS, FORM)
-    ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUT_FORMS, FORM) EACH_16_BIT_TYPE(MIXED_OUTPUT_FORMS, FORM))
-  default:
-    output_tile(tile, form, state);
-  }
-#undef FORM
 }
 
 #endif

@@ -56,7 +56,7 @@ INLINE void fold_lanes(const float *lanes, size_t rows, Form form, float *totals
   }
 }
 
-static void fold_kernel(size_t rows, Form form, BatchState *state) {
+static void fold_batch(size_t rows, Form form, BatchState *state) {
   fold_lanes(state->lane_products, rows, form, state->products);
   if (form & HAS_MEAN)
     fold_lanes(state->lane_sums, rows, form, state->sum);
@@ -64,7 +64,9 @@ static void fold_kernel(size_t rows, Form form, BatchState *state) {
 
 /* A row is trusted if nothing overflowed or underflowed, and its drift is at most half its standard
  * deviation, which bounds the cancellation in avg(d^2) - drift^2. */
-static uint64_t scale_kernel(size_t rows, Form form, BatchState *state) {
+static uint64_t scale_batch(size_t rows, Form form, BatchState *state) {
+  if (!(form & FOLDED))
+    fold_batch(rows, form, state);
   uint64_t trusted = 0;
   for (size_t row = 0; row < rows; row += REG_LANES) {
     reg variance = load_floats(state->products + row) * state->per_element;

@@ -79,7 +79,7 @@ INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size
     for (size_t way = 0; way < ways; way++)
       partial[way] = (Sums){reg_splat(0), reg_splat(0)};
     for (; step < end; step += ways) {
-      if (__builtin_constant_p(form)) {
+      if (form & SPECIALIZED && REG_LANES > 1) {
         UNROLLED
         for (size_t way = 0; way < ways; way++)
           take(&partial[way], reader, form, step + way, count);
@@ -101,7 +101,7 @@ INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size
 INLINE void sum_lanes(const LaneReader *reader, Form form, size_t steps, size_t count, size_t extra,
                       bool resume, BatchState *state, size_t slot) {
   Sums total = {reg_splat(0), reg_splat(0)};
-  if (resume) {
+  if (RARELY(resume)) {
     total.products = load_floats(state->lane_products + slot);
     if (form & HAS_MEAN)
       total.sum = load_floats(state->lane_sums + slot);
@@ -111,7 +111,7 @@ INLINE void sum_lanes(const LaneReader *reader, Form form, size_t steps, size_t 
   ROLLED
   for (; step < steps; step++)
     take(&total, reader, form, step, count);
-  if (extra)
+  if (RARELY(extra))
     take(&total, reader, form, step, extra);
   store_floats(state->lane_products + slot, total.products);
   if (form & HAS_MEAN)
@@ -154,40 +154,6 @@ INLINE void sum_tile(const Tile *tile, Form form, BatchState *state) {
     sum_across(tile, form, state);
   else
     sum_along(tile, form, state);
-}
-
-#define ADD(x, s) (TYPED(OP_X, x) | TYPED(OP_RESIDUAL, s) | TYPED(OP_S, s))
-#define G_SUMS(type, weight)                                                                       \
-  (TYPED(OP_S, type) | TYPED(OP_DY, type) | TYPED(OP_WEIGHT, weight) | HAS_MEAN)
-
-#define ROW_SUM_FORMS(FORM, type)                                                                  \
-  FORM(TYPED(OP_S, type))                                                                          \
-  FORM(TYPED(OP_S, type) | HAS_MEAN)                                                               \
-  FORM(ADD(type, type))
-
-#define TENSOR_SUM_FORMS(FORM, type)                                                               \
-  FORM(TYPED(OP_S, type) | HAS_MEAN | RECENTRED)                                                   \
-  FORM(TYPED(OP_S, type) | RECENTRED | MAGNIFIED)                                                  \
-  FORM(TYPED(OP_S, type) | ACROSS)                                                                 \
-  FORM(TYPED(OP_S, type) | ACROSS | HAS_MEAN)                                                      \
-  FORM(TYPED(OP_S, type) | ACROSS | HAS_MEAN | RECENTRED)                                          \
-  FORM(ADD(type, type) | HAS_MEAN)                                                                 \
-  FORM(G_SUMS(type, 0))                                                                            \
-  FORM(G_SUMS(type, type))
-
-#define MIXED_SUM_FORMS(FORM, type)                                                                \
-  FORM(ADD(type, NORMOPS_F32))                                                                     \
-  FORM(G_SUMS(type, NORMOPS_F32))
-
-static void sum_kernel(const Tile *tile, Form form, BatchState *state) {
-#define FORM(constant) SPECIALIZE(sum_tile, constant)
-  switch (form) {
-    EACH_TYPE(ROW_SUM_FORMS, FORM)
-    ON_MAIN_TIERS(EACH_TYPE(TENSOR_SUM_FORMS, FORM) EACH_16_BIT_TYPE(MIXED_SUM_FORMS, FORM))
-  default:
-    sum_tile(tile, form, state);
-  }
-#undef FORM
 }
 
 #endif

@@ -1,18 +1,67 @@
-/* Compiled once for each tier, with its flags, its name and its vocabulary. */
+/* Compiled once for each tier, with its flags, its name and its vocabulary: makes the copies of
+ * each pass that forms.h lists, and the table that finds them. */
+#include "forms.h"
 #include "gradients.h"
 #include "output.h"
 #include "scales.h"
 #include "sums.h"
 
-static void fence_kernel(void) { stream_fence(); }
+#define KERNEL(name, call)                                                                         \
+  static void name(const Tile *tile, __attribute__((unused)) Form form, BatchState *state) { call; }
+#define SUM(name, constant) KERNEL(name, sum_tile(tile, (constant) | SPECIALIZED, state))
+#define OUTPUT(name, constant) KERNEL(name, output_tile(tile, (constant) | SPECIALIZED, state))
+#define DX(name, constant) KERNEL(name, dx_tile(tile, (constant) | SPECIALIZED, state))
+#define DAFFINE(name, constant)                                                                    \
+  KERNEL(name, daffine_tile(tile, (constant) | SPECIALIZED, form, state))
+#define CASE(name, constant)                                                                       \
+  case (constant):                                                                                 \
+    return name;
+
+SUM_FORMS(SUM)
+OUTPUT_FORMS(OUTPUT)
+DX_FORMS(DX)
+DAFFINE_FORMS(DAFFINE)
+
+#ifdef NORMOPS_TIER_avx512bf16
+extern const KernelTable normops_avx512_kernels;
+#define OTHERWISE(pass) normops_avx512_kernels.pass(form)
+#else
+KERNEL(any_sum, sum_tile(tile, form & ~SPECIALIZED, state))
+KERNEL(any_output, output_tile(tile, form & ~SPECIALIZED, state))
+KERNEL(any_dx, dx_tile(tile, form & ~SPECIALIZED, state))
+KERNEL(any_daffine, daffine_tile(tile, form & ~(SPECIALIZED | SUMS_OF_ROWS), form, state))
+#define OTHERWISE(pass) any_##pass
+#endif
+
+static TileKernel *find_sum(Form form) {
+  switch (form) { SUM_FORMS(CASE) }
+  return OTHERWISE(sum);
+}
+
+static TileKernel *find_output(Form form) {
+  switch (form) { OUTPUT_FORMS(CASE) }
+  return OTHERWISE(output);
+}
+
+static TileKernel *find_dx(Form form) {
+  switch (form) { DX_FORMS(CASE) }
+  return OTHERWISE(dx);
+}
+
+static TileKernel *find_daffine(Form form) {
+  switch (form & ~SUMS_OF_ROWS) { DAFFINE_FORMS(CASE) }
+  return OTHERWISE(daffine);
+}
+
+static void fence(void) { stream_fence(); }
 
 const KernelTable NORMOPS_TABLE = {
     .name = NORMOPS_TIER,
-    .sum = sum_kernel,
-    .fold = fold_kernel,
-    .scale = scale_kernel,
-    .output = output_kernel,
-    .input_gradient = input_gradient_kernel,
-    .affine_gradients = affine_gradients_kernel,
-    .fence = fence_kernel,
+    .sum = find_sum,
+    .fold = fold_batch,
+    .scale = scale_batch,
+    .output = find_output,
+    .dx = find_dx,
+    .daffine = find_daffine,
+    .fence = fence,
 };

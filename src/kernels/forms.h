@@ -1,0 +1,93 @@
+/* The forms that get a copy of their kernel compiled for them: those that models use. Any other
+ * form runs the same body with the form as a variable, which gives the same bits more slowly.
+ *
+ * A list calls FORM(name, form) for each of its members. T is F32, F16 or BF16. */
+#ifndef NORMOPS_FORMS_H
+#define NORMOPS_FORMS_H
+
+#include "kernels.h"
+
+#define AS(operand, T) TYPED(OP_##operand, NORMOPS_##T)
+#define ADD(X_T, S_T) (AS(X, X_T) | AS(RESIDUAL, S_T) | AS(S, S_T))
+#define S_TO_Y(T) (AS(S, T) | AS(Y, T))
+#define LAYER(T, AFFINE_T) (S_TO_Y(T) | AS(WEIGHT, AFFINE_T) | AS(BIAS, AFFINE_T) | HAS_MEAN)
+#define Z_AND_DY(T) (AS(S, T) | AS(DY, T) | HAS_MEAN)
+
+/* avx512bf16 would compile the other types just as avx512 does, so it borrows that tier's. */
+#ifdef NORMOPS_TIER_avx512bf16
+#define EACH_16_BIT(LIST, FORM) LIST(FORM, BF16)
+#define EACH_TYPE(LIST, FORM) LIST(FORM, BF16)
+#else
+#define EACH_16_BIT(LIST, FORM) LIST(FORM, F16) LIST(FORM, BF16)
+#define EACH_TYPE(LIST, FORM) LIST(FORM, F32) EACH_16_BIT(LIST, FORM)
+#endif
+
+/* To keep the library small, the tiers of last resort specialize the row calls only. */
+#if defined(NORMOPS_TIER_scalar) || defined(NORMOPS_TIER_sse4)
+#define ON_MAIN_TIERS(lists)
+#else
+#define ON_MAIN_TIERS(lists) lists
+#endif
+
+/* clang-format off */
+#define ROW_SUMS(FORM, T)                                                            \
+  FORM(sum_##T,                     AS(S, T))                                        \
+  FORM(sum_layer_##T,               AS(S, T) | HAS_MEAN)                             \
+  FORM(sum_add_##T,                 ADD(T, T))
+#define TENSOR_SUMS(FORM, T)                                                         \
+  FORM(sum_recentred_##T,           AS(S, T) | HAS_MEAN | RECENTRED)                 \
+  FORM(sum_magnified_##T,           AS(S, T) | RECENTRED | MAGNIFIED)                \
+  FORM(sum_add_layer_##T,           ADD(T, T) | HAS_MEAN)                            \
+  FORM(sum_across_##T,              AS(S, T) | ACROSS)                               \
+  FORM(sum_across_layer_##T,        AS(S, T) | ACROSS | HAS_MEAN)                    \
+  FORM(sum_across_recentred_##T,    AS(S, T) | ACROSS | HAS_MEAN | RECENTRED)        \
+  FORM(sum_dy_##T,                  Z_AND_DY(T))                                     \
+  FORM(sum_g_##T,                   Z_AND_DY(T) | AS(WEIGHT, T))
+#define MIXED_SUMS(FORM, T)                                                          \
+  FORM(sum_add_##T##_to_F32,        ADD(T, F32))                                     \
+  FORM(sum_g_##T##_by_F32,          Z_AND_DY(T) | AS(WEIGHT, F32))
+#define SUM_FORMS(FORM)                                                              \
+  EACH_TYPE(ROW_SUMS, FORM)                                                          \
+  ON_MAIN_TIERS(EACH_TYPE(TENSOR_SUMS, FORM) EACH_16_BIT(MIXED_SUMS, FORM))
+
+#define ROW_OUTPUTS(FORM, T)                                                         \
+  FORM(l2_##T,                      S_TO_Y(T))                                       \
+  FORM(rms_##T,                     S_TO_Y(T) | AS(WEIGHT, T))                       \
+  FORM(layer_##T,                   LAYER(T, T))
+#define TENSOR_OUTPUTS(FORM, T)                                                      \
+  FORM(rms_offset_##T,              S_TO_Y(T) | AS(WEIGHT, T) | HAS_OFFSET)          \
+  FORM(layer_bare_##T,              S_TO_Y(T) | HAS_MEAN)                            \
+  FORM(layer_no_bias_##T,           S_TO_Y(T) | AS(WEIGHT, T) | HAS_MEAN)            \
+  FORM(group_##T,                   LAYER(T, T) | UNIFORM)                           \
+  FORM(l2_across_##T,               S_TO_Y(T) | ACROSS)                              \
+  FORM(rms_across_##T,              S_TO_Y(T) | AS(WEIGHT, T) | UNIFORM | ACROSS)    \
+  FORM(layer_across_##T,            LAYER(T, T) | UNIFORM | ACROSS)
+#define MIXED_OUTPUTS(FORM, T)                                                       \
+  FORM(rms_round_##T,               S_TO_Y(T) | AS(WEIGHT, T) | ROUND_TO(T))         \
+  FORM(rms_##T##_by_F32,            S_TO_Y(T) | AS(WEIGHT, F32))                     \
+  FORM(rms_offset_##T##_by_F32,     S_TO_Y(T) | AS(WEIGHT, F32) | HAS_OFFSET)        \
+  FORM(rms_round_##T##_by_F32,      S_TO_Y(T) | AS(WEIGHT, F32) | ROUND_TO(T))       \
+  FORM(rms_F32_to_##T,              AS(S, F32) | AS(Y, T) | AS(WEIGHT, T))           \
+  FORM(rms_round_F32_to_##T,        AS(S, F32) | AS(Y, T) | AS(WEIGHT, T) | ROUND_TO(T)) \
+  FORM(rms_F32_to_##T##_by_F32,     AS(S, F32) | AS(Y, T) | AS(WEIGHT, F32))         \
+  FORM(layer_##T##_by_F32,          LAYER(T, F32))                                   \
+  FORM(group_##T##_by_F32,          LAYER(T, F32) | UNIFORM)                         \
+  FORM(layer_across_##T##_by_F32,   LAYER(T, F32) | UNIFORM | ACROSS)
+#define ROUND_TO(T) ROUND_Z(NORMOPS_##T)
+#define OUTPUT_FORMS(FORM)                                                           \
+  EACH_TYPE(ROW_OUTPUTS, FORM)                                                       \
+  ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUTS, FORM) EACH_16_BIT(MIXED_OUTPUTS, FORM))
+
+#define TENSOR_DX(FORM, T)                                                           \
+  FORM(dx_bare_##T,                 Z_AND_DY(T) | AS(DX, T))                         \
+  FORM(dx_##T,                      Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T))         \
+  FORM(dx_add_##T,                  Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T) | AS(DRESIDUAL, T))
+#define MIXED_DX(FORM, T)                                                            \
+  FORM(dx_##T##_by_F32,             Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, F32))
+#define DX_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(TENSOR_DX, FORM) EACH_16_BIT(MIXED_DX, FORM))
+
+#define TENSOR_DAFFINE(FORM, T) FORM(daffine_##T, Z_AND_DY(T))
+#define DAFFINE_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(TENSOR_DAFFINE, FORM))
+/* clang-format on */
+
+#endif
