@@ -21,9 +21,10 @@ add_compile_definitions(SANITIZED=${sanitized} USUAL_EFFORT=${effort})
 include_directories(support ${PROJECT_SOURCE_DIR}/include)
 link_libraries(m)
 
-add_library(test_support STATIC
+set(support_sources
   support/buffers.c support/catalog.c support/describe.c support/fill.c support/formula.c
   support/random_problem.c support/reference.c support/run.c)
+add_library(test_support STATIC ${support_sources})
 
 function(add_suite name)
   add_executable(test_${name} test_${name}.c)
@@ -73,9 +74,9 @@ add_test(NAME output_hash COMMAND output_hash)
 # The library gets its sanitizers and coverage from
 # CMAKE_C_FLAGS=-fsanitize=address,undefined,fuzzer-no-link.
 if(NORMOPS_FUZZ)
-  # Tracing the reference would only slow the fuzzer and steer it away from the library.
-  target_compile_options(test_support PRIVATE -fno-sanitize=fuzzer-no-link)
-  add_executable(fuzz_descriptors fuzz_descriptors.c)
-  target_link_libraries(fuzz_descriptors PRIVATE test_support normops_static)
+  add_executable(fuzz_descriptors fuzz_descriptors.c ${support_sources})
+  # Instrumenting the harness would only slow the fuzzer and steer it away from the library.
+  target_compile_options(fuzz_descriptors PRIVATE -O2 -fno-sanitize=all)
+  target_link_libraries(fuzz_descriptors PRIVATE normops_static)
   target_link_options(fuzz_descriptors PRIVATE -fsanitize=fuzzer)
 endif()

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ELEMENTS = 48, MOST_ELEMENTS = 1024, MOST_BYTES = 1 << 16 };
+enum { MOST_ELEMENTS = 1024, MOST_BYTES = 1 << 16 };
 
 static int64_t any_integer(generator *random) {
   static const int64_t extremes[] = {INT64_MIN,      INT64_MAX,         INT64_MAX / 2 + 1,
@@ -48,24 +48,30 @@ static void damage(generator *random, problem *p) {
   }
 }
 
-typedef enum { SMALL, TOO_LARGE_TO_RUN, IMPOSSIBLE } size_class;
+typedef enum { SMALL, TOO_LARGE_TO_RUN, OVERSIZED, MALFORMED } size_class;
+
+static bool is_empty(const normops_tensor *t) {
+  for (int axis = 0; axis < t->ndim; axis++)
+    if (t->shape[axis] == 0)
+      return true;
+  return false;
+}
 
 static size_class classify(const normops_tensor *t) {
   if (t->ndim < 0 || t->ndim > NORMOPS_MAX_DIMS)
-    return IMPOSSIBLE;
+    return MALFORMED;
   double count = 1, span = 1;
-  bool empty = false;
+  const bool empty = is_empty(t);
   for (int axis = 0; axis < t->ndim; axis++) {
     const double extent = (double)t->shape[axis];
     if (extent < 0)
-      return IMPOSSIBLE;
-    empty |= extent == 0;
+      return MALFORMED;
     count *= extent == 0 ? 1 : extent;
     span += extent == 0 ? 0 : (extent - 1) * fabs((double)t->strides[axis]);
   }
   const double bytes = empty ? 0 : span * (double)size_of(t->dtype);
   if (!empty && (count > 0x1p64 || bytes > 0x1p64))
-    return IMPOSSIBLE;
+    return OVERSIZED;
   return count > MOST_ELEMENTS || bytes > MOST_BYTES ? TOO_LARGE_TO_RUN : SMALL;
 }
 
@@ -114,43 +120,48 @@ static void choose_tier(generator *random) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   generator random = {.script = data, .script_size = size};
+  uint64_t hash = 0;
+  for (size_t i = 0; i < size; i++)
+    hash = mix(hash, data[i]);
   choose_tier(&random);
   const int damages = pick(&random, 4);
-  problem p = random_problem(&random, one_in(&random, 3) ? BACKWARD : FORWARD, ELEMENTS);
+  const int elements = hash % 32 ? 16 : 300; /* not the fuzzer's choice: it would favour slow */
+  problem p = random_problem(&random, one_in(&random, 3) ? BACKWARD : FORWARD, elements);
   for (int i = 0; i < damages; i++)
     damage(&random, &p);
-  p.seed += (uint64_t)pick(&random, 256) + 256 * size; /* one byte would give few sets of values */
+  p.seed = hash;
   if (has_flag(&p, NORMOPS_GIVEN_STATS))
     p.data = NORMAL;
 
   /* A tensor that no buffer could hold gets one element, and the call must be refused. */
   normops_tensor described[ROLES];
-  bool illegal = false;
+  bool illegal = false, oversized = false;
   EACH_ROLE (r) {
     operand *o = &p.operands[r];
     described[r] = o->owner == r ? o->tensor : described[o->present ? o->owner : X];
     const size_class needs = o->present ? classify(&described[r]) : SMALL;
     if (needs == TOO_LARGE_TO_RUN)
       return 0;
-    o->tensor.ndim = needs == IMPOSSIBLE ? 0 : o->tensor.ndim;
-    illegal |= needs == IMPOSSIBLE || (o->present && !is_dtype(described[r].dtype));
+    o->tensor.ndim = needs == SMALL ? o->tensor.ndim : 0;
+    oversized |= needs == OVERSIZED;
+    illegal |= needs != SMALL || (o->present && !is_dtype(described[r].dtype));
   }
   allocate(&p);
   illegal = illegal || !bind_rows(&p);
   fill(&p);
+  EACH_ROLE (r)
+    p.operands[r].tensor.ndim = described[r].ndim;
   call c;
   stage(&p, &c);
-  EACH_ROLE (r) {
-    c.tensors[r].ndim = described[r].ndim;
-  }
   if (p.rows > 0 && one_in(&random, 16))
     illegal |= damage_pointer(&random, &p, &c);
 
   if (invoke(&c) != NORMOPS_OK) {
     require(illegal || damages > 0, &p, "a legal call was refused");
     require(wrote_nothing(&p), &p, "a refused call wrote");
+  } else if (illegal) { /* over zero rows, no offset is computed that could overflow */
+    require(oversized && is_empty(&described[X]), &p, "an illegal call succeeded");
   } else {
-    require(!illegal, &p, "an illegal call succeeded");
     require((damages > 0 && an_output_overlaps_itself(&p)) || check(&p), &p, "a result is wrong");
   }
   release(&p);

@@ -92,7 +92,7 @@ static size_t count_usable(void) {
     return __builtin_cpu_supports("avx512bf16") ? 5 : 4;
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     return 3;
-  return __builtin_cpu_supports("sse4.2") ? 2 : 1;
+  return __builtin_cpu_supports("sse4.1") ? 2 : 1;
 }
 #elif defined(__aarch64__)
 static const char *const tiers[] = {"scalar", "neon"};

@@ -86,16 +86,19 @@ static void assert_threads_change_nothing(problem *p) {
 
 static void assert_every_layout(entry_point entry) {
   generator random = seeded(entry);
-  EACH_LAYOUT (l) {
-    for (int i = 0; i < cases(3); i++) {
-      const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
-      problem p = layout_problem(entry, kind, NORMOPS_F32 + (int)(l + i) % 4, l, THREADED_ELEMENTS);
-      p.data = i % 2 ? NORMAL : MIXED_FINITE;
-      tasks_handed_out = 0;
+  for (int i = 0; i < cases(34); i++) { /* enough for every layout at a sanitizer's effort */
+    const layout l = (3 * i + entry) % LAYOUTS;
+    const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
+    problem p = layout_problem(entry, kind, NORMOPS_F32 + (i + i / 20) % 4, l, THREADED_ELEMENTS);
+    p.data = one_in(&random, 2) ? NORMAL : MIXED_FINITE;
+    tasks_handed_out = 0;
+    assert_threads_change_nothing(&p);
+    if (entry == BACKWARD && l == FEW_LONG_ROWS) { /* too few rows to be worth partial sums */
+      p.operands[DWEIGHT].present = p.operands[DBIAS].present = false;
       assert_threads_change_nothing(&p);
-      if (tasks_handed_out < 4)
-        fail_msg("layout %d was not split among the threads", l);
     }
+    if (tasks_handed_out < 4)
+      fail_msg("layout %d was not split among the threads", l);
   }
 }
 

@@ -80,11 +80,14 @@ static bool check_statistics(problem *p, int64_t row, const normalized_row *n) {
     if (!is_output(p, r))
       continue;
     const wide value = values[r - MEAN];
-    const double relative = is_f64(p) ? 0x1p-44 : 0x1p-17;
-    const double slack =
-        relative * fmin(fabs(value.high), DBL_MAX) + (r == MEAN ? relative * n->deviation : 0);
+    const bool in_double = is_f64(p) && dtype_of(p, r) == NORMOPS_F64;
+    const double relative = in_double ? 0x1p-44 : 0x1p-17;
+    /* A 16-bit statistic may be rounded to fp32 first, which shows among the subnormals. */
+    const double fixed = (size_of(dtype_of(p, r)) == 2 ? FLT_TRUE_MIN : DBL_TRUE_MIN) +
+                         relative * fmin(fabs(value.high), DBL_MAX) +
+                         (r == MEAN ? relative * n->deviation : 0);
     if (n->finite || has_flag(p, NORMOPS_GIVEN_STATS)
-            ? !expect_near(p, r, row, 0, (expectation){value, slack + DBL_TRUE_MIN, 0})
+            ? !expect_near(p, r, row, 0, (expectation){value, fixed, 0})
             : !expect_exactly(p, r, row, 0, value.high))
       return false;
   }
@@ -188,7 +191,8 @@ static bool check_dx(problem *p, int64_t row, const normalized_row *n) {
   return true;
 }
 
-/* sums has one entry for each element of the gradient's buffer. */
+/* sums has one entry for each element of the gradient's buffer. F64 has no wider type to sum in,
+ * so each of its additions may also round once. */
 static void accumulate(const problem *p, role r, int64_t row, const wide *z, column_sum *sums) {
   for (int64_t col = 0; col < p->cols; col++) {
     column_sum *sum = &sums[offset_of(p, r, row, col) / size_of(dtype_of(p, r))];
@@ -196,6 +200,7 @@ static void accumulate(const problem *p, role r, int64_t row, const wide *z, col
     sum->value = wide_add(sum->value, r == DWEIGHT ? wide_mul(dy, z[col]) : dy);
     sum->slack += unit(p) * fabs(dy.high) * (r == DWEIGHT ? magnitude(p, z[col]) : 1);
     sum->fixed += tiny(p) * at_least_one(dy.high);
+    sum->fixed += is_f64(p) ? 0x1p-53 * fabs(sum->value.high) : 0;
   }
 }
 
