@@ -6,6 +6,7 @@
 
 #include <benchmark/benchmark.h>
 #include <omp.h>
+#include <sys/resource.h>
 
 #include <chrono>
 #include <cmath>
@@ -54,6 +55,20 @@ void wait_for_idle_pools() {
       return;
   }
   throw std::runtime_error("a thread pool never stops spinning");
+}
+
+// A peer that allocates grows the heap during its first few calls, and pays for the new pages.
+void settle_heap(const Contender &contender) {
+  const auto page_faults = [] {
+    rusage usage = {};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+  };
+  for (int calls = 0, quiet_calls = 0; calls < 20 && quiet_calls < 2; calls++) {
+    const long before = page_faults();
+    contender.call();
+    quiet_calls = page_faults() == before ? quiet_calls + 1 : 0;
+  }
 }
 
 void take_turn(benchmark::State &state, const Contender &contender, const Problem &problem) {
@@ -121,7 +136,8 @@ std::vector<Result> measure(const Case &a_case, const Settings &settings) {
       result.error = right->error();
     }
     const bool correct = result.error <= tolerance(solved.task, contender.name);
-    if (correct && a_case.timed)
+    if (correct && a_case.timed) {
+      settle_heap(contender);
       benchmark::RegisterBenchmark(
           std::to_string(results.size()).c_str(),
           [contender, &solved](benchmark::State &state) { take_turn(state, contender, solved); })
@@ -129,6 +145,7 @@ std::vector<Result> measure(const Case &a_case, const Settings &settings) {
           ->Repetitions(settings.turns)
           ->UseRealTime()
           ->Unit(benchmark::kSecond);
+    }
     results.push_back(result);
     return correct;
   };

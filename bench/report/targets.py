@@ -48,6 +48,10 @@ def over_copy(cell: Cell) -> float:
     return cell.lead("copy")
 
 
+def copy_over_peers(cell: Cell) -> float:
+    return over_peers(cell) / over_copy(cell)
+
+
 def cost(cell: Cell) -> float:
     return 1 / cell.lead("base")
 
@@ -60,13 +64,22 @@ def select(cells: list[Cell], **wanted: str | tuple[str, ...]) -> list[Cell]:
     return cells
 
 
+def not_tiny(cells: list[Cell]) -> list[Cell]:
+    return [cell for cell in cells if cell.shape not in TINY]
+
+
 def means(
     text: str, cells: list[Cell], goal: float, goal_without_tiny: float | None = None
 ) -> list[Target]:
-    large = [cell for cell in cells if cell.shape not in TINY]
     return [
         Target(f"{text}: mean", cells, over_peers, goal, mean=True),
-        Target("- without the two tiny shapes", large, over_peers, goal_without_tiny, mean=True),
+        Target(
+            "- without the two tiny shapes",
+            not_tiny(cells),
+            over_peers,
+            goal_without_tiny,
+            mean=True,
+        ),
     ]
 
 
@@ -92,6 +105,7 @@ def all_targets(suites: dict[str, Suite]) -> list[Target]:
     shapes, half_shapes = cells("shapes", dtype=fast_types), cells("shapes", dtype="f16")
     return [
         *means("Grid, fp32 and bf16", grid, 2.5, 2),
+        Target("- a copy in our place, without them", not_tiny(grid), copy_over_peers, mean=True),
         Target("- the four shapes up to 128x768", in_cache, over_peers, 1.8, mean=True),
         Target("- with the plain loop as a peer", grid, over_all, mean=True),
         *means("Grid, fp16", half, 9),
@@ -124,8 +138,8 @@ def all_targets(suites: dict[str, Suite]) -> list[Target]:
             unit=" ns",
         ),
         costs("Strides, mixed types and flags: cost per byte", cells("variants"), 1.25),
-        # Leaving the cache raises this above 1. Quadratic time would make it 10.
-        costs("Ten times the size: cost per byte", cells("growth"), 3),
+        # Leaving the cache raises this above 1, so no one value divides linear from not.
+        costs("Ten times the size: cost per byte (10 if quadratic)", cells("growth")),
         costs("Layer norm with a large mean: cost", cells("hard", tag="mean-100")),
         costs("All-zero rows: cost", cells("hard", tag="zeros")),
         costs("Row stride 4096: cost", cells("hard", tag="stride-4096")),
