@@ -3,8 +3,8 @@ find_package(benchmark REQUIRED)
 find_package(dnnl 3.9 CONFIG QUIET) # the first with an RMS norm
 set(NORMOPS_BENCH_PYTHON "" CACHE FILEPATH "A Python that has PyTorch, ONNX Runtime and ONNX")
 
-add_executable(normops_bench cases.cc copy.cc main.cc measure.cc ours.cc output.cc plain.cc
-                             problem.cc reference.cc)
+add_executable(normops_bench cases.cc copy.cc cores.cc main.cc measure.cc ours.cc output.cc
+                             plain.cc problem.cc reference.cc)
 set_target_properties(normops_bench PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 target_link_libraries(normops_bench PRIVATE normops::normops benchmark::benchmark ${CMAKE_DL_LIBS})
 # The flag, not CMake's OpenMP target: that names the system's runtime, and a peer brings its own.

@@ -1,6 +1,7 @@
 #include "measure.h"
 
 #include "contenders.h"
+#include "cores.h"
 #include "elements.h"
 #include "reference.h"
 
@@ -10,10 +11,8 @@
 
 #include <chrono>
 #include <cmath>
-#include <ctime>
 #include <optional>
 #include <stdexcept>
-#include <thread>
 
 namespace {
 
@@ -46,17 +45,6 @@ Contenders prepare_rival(const std::string &name, Problem &problem) {
   throw std::runtime_error("this build has no rival " + name);
 }
 
-// A thread pool spins for a while after its last job, and would take a core from the next one.
-void wait_for_idle_pools() {
-  for (int attempt = 0; attempt < 1000; attempt++) {
-    const std::clock_t before = std::clock();
-    std::this_thread::sleep_for(5ms); // longer than the tick that accounts for other threads
-    if (std::clock() - before < CLOCKS_PER_SEC / 2000)
-      return;
-  }
-  throw std::runtime_error("a thread pool never stops spinning");
-}
-
 // A peer that allocates grows the heap during its first few calls, and pays for the new pages.
 void settle_heap(const Contender &contender) {
   const auto page_faults = [] {
@@ -78,8 +66,9 @@ void take_turn(benchmark::State &state, const Contender &contender, const Proble
     if (consumer)
       consume(problem.y);
   };
+  std::optional<SeparateCores> cores;
   if (problem.task.threads > 1)
-    wait_for_idle_pools();
+    cores.emplace();
   // Brings the caches to the state in which this contender, not the last one, leaves them.
   if (consumer || problem.bytes_moved() < beyond_caches) {
     const auto end = std::chrono::steady_clock::now() + warm_up_time;
