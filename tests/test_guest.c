@@ -70,6 +70,15 @@ static void visit_families(entry_point last, distribution data, void (*visitor)(
     visit(random_problem(&random, FORWARD, 2000), data, visitor);
 }
 
+/* Large enough for streaming stores, and cheap to fill. */
+static void visit_large(void (*visitor)(problem *)) {
+  problem p = row_problem(RMS_NORM, NORMOPS_F32, 1100, 4096, false);
+  allocate(&p);
+  memset(p.operands[X].initial, 0x3f, (size_t)p.operands[X].size);
+  visitor(&p);
+  release(&p);
+}
+
 static allocation_log allocations_of(const problem *p, size_t refuse_from,
                                      normops_status expected) {
   allocations = (allocation_log){.refuse_from = refuse_from};
@@ -88,6 +97,7 @@ TEST(forward_never_allocates) {
   if (SANITIZED)
     skip();
   visit_families(FORWARD, MIXED, assert_no_allocation);
+  visit_large(assert_no_allocation);
 }
 
 TEST(backward_without_memory_writes_nothing) {
@@ -163,6 +173,7 @@ TEST(forward_uses_under_32_kib_of_stack) {
   if (SANITIZED)
     skip();
   visit_families(FORWARD, MIXED, run_on_painted_stack);
+  visit_large(run_on_painted_stack);
   print_message("deepest stack: %zu bytes\n", deepest_stack);
   assert_in_range(deepest_stack, 1, (32 << 10) - 1);
 }
