@@ -101,14 +101,18 @@ static double measure_error(norm op, const format *type) {
   return worst / largest;
 }
 
-static double seconds_per_call(norm op, normops_dtype dtype) {
-  enum { BATCH = 50 }; /* reading the clock costs a good part of a call */
-  const clock_t start = clock();
+static double seconds_per_call(norm op, const format *type) {
+  enum { BATCH = 100 }; /* reading the clock costs a good part of a call */
+  clock_t ticks = 0;
   int calls = 0;
-  for (; clock() - start < CLOCKS_PER_SEC / 10; calls += BATCH)
+  for (; ticks < CLOCKS_PER_SEC / 10; calls += BATCH) {
+    fill(type, &residual); /* or the fused add would grow it until it overflows */
+    const clock_t start = clock();
     for (int i = 0; i < BATCH; i++)
-      call(op, dtype);
-  return (double)(clock() - start) / CLOCKS_PER_SEC / calls;
+      call(op, type->dtype);
+    ticks += clock() - start;
+  }
+  return (double)ticks / CLOCKS_PER_SEC / calls;
 }
 
 int main(void) {
@@ -123,7 +127,8 @@ int main(void) {
       fill(type, &residual);
       fill(type, &weight);
       fill(type, &bias);
-      const double error = measure_error(op, type), seconds = seconds_per_call(op, type->dtype);
+      const double error = measure_error(op, type);
+      const double seconds = seconds_per_call(op, type);
       const double bytes = (op == FUSED_ADD_RMS ? 4.0 : 2.0) * COUNT * type->bits / 8;
       const int wrong = error > ldexp(1, -type->fraction_bits) + ldexp(1, -20);
       printf("%-16s %-5s %9.1e %9.1f %8.1f%s\n", NORM_NAMES[op], type->name, error, seconds * 1e6,
