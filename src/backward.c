@@ -8,8 +8,7 @@
 
 enum {
   MAX_PARTITIONS = 32,
-  MIN_ELEMENTS_PER_SUM = 64, /* in a partition, or clearing and merging its sums would show */
-  MIN_BATCH_ROWS = 8,        /* they share one update of the sums */
+  MIN_BATCH_ROWS = 8, /* they share one update of the sums */
 };
 
 typedef struct {
@@ -39,18 +38,19 @@ static uint64_t find_coefficients(Batch *batch) {
 }
 
 static void backward_rows(const Plan *plan, const KernelTable *kernels, size_t first, size_t end) {
-  const Form sums = FIELD(OP_DWEIGHT) | FIELD(OP_DBIAS);
+  const Form sums = SUMS_OF_ROWS;
   /* Without a mean, centre and shift are zero: one form serves every kind. */
-  const Form z_and_dy = (plan->form & (FIELD(OP_S) | FIELD(OP_DY))) | HAS_MEAN;
+  const Form z_and_dy = (plan->form & (FIELD(OP_S) | FIELD(OP_DY))) | HAS_MEAN | GRADIENT;
   const Form z_and_g = z_and_dy | (plan->form & (FIELD(OP_WEIGHT) | HAS_OFFSET));
-  const Pass g_sums = make_pass(plan, kernels->sum, z_and_g, 0, ORDERED);
-  const Pass affine = make_pass(plan, kernels->daffine, z_and_dy | (plan->form & sums), sums, 0);
-  const Pass dx =
-      make_pass(plan, kernels->dx, z_and_g | (plan->form & (FIELD(OP_DX) | FIELD(OP_DRESIDUAL))),
-                FIELD(OP_DX), 0);
+  Pass g_sums;
+  prepare_pass(&g_sums, plan, kernels->sum, z_and_g, 0, ORDERED);
+  Pass affine;
+  prepare_pass(&affine, plan, kernels->daffine, z_and_dy | (plan->form & sums), sums, 0);
+  Pass dx;
+  prepare_pass(&dx, plan, kernels->output,
+               z_and_g | (plan->form & (FIELD(OP_DX) | FIELD(OP_DRESIDUAL))), FIELD(OP_DX), 0);
   Batch batch;
-  start_batches(&batch, plan, kernels, FIELD(OP_S), first, end,
-                plan->form & sums ? MIN_BATCH_ROWS : 1);
+  start_batches(&batch, plan, kernels, FIELD(OP_S), first, end, plan->form & sums ? MR : 1);
   while (next_batch(&batch)) {
     uint64_t hard = measure(&batch).hard;
     if (hard != all_rows(batch.tile.lines)) {
@@ -66,6 +66,7 @@ static void backward_rows(const Plan *plan, const KernelTable *kernels, size_t f
       normops_exact_gradients(plan, &alone);
     }
   }
+  end_batches(&batch);
 }
 
 static void run_partition(const Job *job, size_t partition, size_t share) {
@@ -129,8 +130,12 @@ static normops_status run_partitions(Job *job, size_t sum_count) {
   const Plan *plan = &job->plan;
   const size_t elements = plan->rows * plan->cols, per_line = CACHE_LINE / sizeof(double);
   size_t most = smaller(smaller(MAX_PARTITIONS, plan->rows), elements / MIN_TASK_ELEMENTS);
-  if (sum_count)
-    most = smaller(most, elements / sum_count * 2 / MIN_ELEMENTS_PER_SUM);
+  if (sum_count) {
+    /* Clearing and merging a share costs about a row's work: worth it often only for the first few.
+     */
+    const size_t terms = elements / sum_count;
+    most = smaller(most, terms >= 128 ? terms / 32 : smaller(4, terms / 4));
+  }
   for (job->partitions = 1; 2 * job->partitions <= most;) /* a power of two suits most teams */
     job->partitions *= 2;
 

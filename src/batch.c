@@ -4,13 +4,18 @@
 void normops_reduce(Batch *batch, const Pass *pass) {
   const size_t rows = batch->tile.lines, cols = batch->plan->cols;
   BatchState *state = &batch->state;
-  double sum[MAX_BATCH], products[MAX_BATCH];
+  if (cols <= CHUNK) {
+    run_pass(batch->plan, pass, &batch->tile, state);
+    batch->kernels->fold(rows, pass->form, state);
+    return;
+  }
+  double sum[MAX_BATCH] = {0}, products[MAX_BATCH] = {0};
   for (size_t first = 0; first < cols; first += CHUNK) {
     normops_walk(batch->plan, pass, &batch->tile, state, first, smaller(CHUNK, cols - first));
     batch->kernels->fold(rows, pass->form, state);
     for (size_t row = 0; row < rows; row++) {
-      products[row] = (first ? products[row] : 0) + state->products[row];
-      sum[row] = pass->form & HAS_MEAN ? (first ? sum[row] : 0) + state->sum[row] : 0;
+      products[row] += state->products[row];
+      sum[row] += pass->form & HAS_MEAN ? state->sum[row] : 0;
     }
   }
   for (size_t row = 0; row < rows; row++) {
@@ -20,7 +25,10 @@ void normops_reduce(Batch *batch, const Pass *pass) {
 }
 
 static Pass another_sum(const Batch *batch, Form options) {
-  return make_pass(batch->plan, batch->kernels->sum, batch->s_form | options, 0, ORDERED | ACROSS);
+  Pass pass;
+  prepare_pass(&pass, batch->plan, batch->kernels->sum, batch->s_form | options, 0,
+               ORDERED | ACROSS);
+  return pass;
 }
 
 INLINE size_t lowest(uint64_t rows) { return (size_t)__builtin_ctzll(rows); }

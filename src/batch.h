@@ -14,50 +14,93 @@ typedef struct {
   Tile tile;       /* the current rows, whole */
   size_t row, end; /* the number of its first row, and the end of the range */
   size_t capacity;
+  bool far; /* the rows will not all be in L2 */
   Cursor cursor;
 } Batch;
+
+enum { LA = 16, NB = 24576, FB = 8192, AB = 64, PX = 1, MR = 8 };
+/* A smaller y is more use to its consumer in the cache: see docs/performance.md. */
+#define MIN_STREAMED_BYTES ((size_t)LA << 20)
+enum {
+  L2_BYTES = 1 << 19,
+/* Data from further away must arrive while the batch before is written, so L1 has to hold both. */
+#define NEAR_BATCH_BYTES NB
+#define FAR_BATCH_BYTES FB
+};
+
+INLINE bool should_stream(const Plan *plan) {
+  const char *y = plan->data[OP_Y];
+  /* In place, the lines are in the cache already. */
+  return plan->rows * plan->cols * dtype_size(type_of(plan->form, OP_Y)) >= MIN_STREAMED_BYTES &&
+         y != plan->data[OP_S] && y != plan->data[OP_X] && y != plan->data[OP_RESIDUAL];
+}
+
+INLINE size_t batch_capacity(const Batch *batch, size_t row_bytes, size_t min_rows) {
+  const size_t bytes = batch->far ? FAR_BATCH_BYTES : NEAR_BATCH_BYTES;
+  const size_t rows = batch->end - batch->row;
+  if (batch->sum.form & ACROSS || smaller(rows, MAX_BATCH) * row_bytes <= bytes)
+    return MAX_BATCH;
+  if (batch->tile.stride[OP_S] % 4096 == 0 && bytes / row_bytes > AB)
+    return AB;
+  return bytes / row_bytes < min_rows ? min_rows : bytes / row_bytes;
+}
 
 /* `summed` are the fields that the first pass reads. A batch has at least min_rows if it can. */
 INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *kernels, Form summed,
                           size_t first, size_t end, size_t min_rows) {
-  enum { BATCH_BYTES = 8192 };
   const Form form = plan->form & (summed | HAS_MEAN);
+  const size_t row_bytes = plan->cols * dtype_size(type_of(form, OP_S)) << has(form, OP_RESIDUAL);
   batch->plan = plan;
   batch->kernels = kernels;
-  batch->sum =
-      make_pass(plan, kernels->sum, form, has(form, OP_X) ? FIELD(OP_S) : 0, ORDERED | ACROSS);
+  prepare_pass(&batch->sum, plan, kernels->sum, form, has(form, OP_X) ? FIELD(OP_S) : 0,
+               ORDERED | ACROSS);
   batch->s_form = form & s_fields(form);
-  const size_t fitting = BATCH_BYTES / (plan->cols * dtype_size(type_of(form, OP_S)));
-  batch->capacity = batch->sum.form & ACROSS || fitting > MAX_BATCH ? MAX_BATCH
-                    : fitting < min_rows                            ? min_rows
-                                                                    : fitting;
   batch->row = first;
   batch->end = end;
-  batch->cursor = cursor_at(&plan->kept, first);
+  batch->far = (end - first) * row_bytes > L2_BYTES;
+  set_cursor(&plan->kept, &batch->cursor, first);
   UNROLLED
   for (int op = 0; op < TILE_OPERANDS; op++)
     batch->tile.stride[op] = plan->kept.stride[0][op];
+  batch->capacity = batch_capacity(batch, row_bytes, min_rows);
   batch->tile.lines = batch->tile.first_row = 0;
   batch->tile.length = plan->cols;
-  batch->tile.resume = batch->tile.stream = false;
-  batch->state.per_element = plan->kind == NORMOPS_L2 ? 1 : 1 / (float)plan->cols;
+  batch->tile.resume = false;
+  batch->tile.stream = should_stream(plan);
+  batch->state.per_element = plan->kind == NORMOPS_L2 ? 1 : 1 / (float)(ptrdiff_t)plan->cols;
   batch->state.added_eps = plan->clamp ? 0 : (float)plan->eps;
   batch->state.clamp_eps = plan->clamp ? (float)plan->eps : 0;
   batch->state.offset = (float)plan->weight_offset;
+}
+
+/* How far the cursor is ahead of the tile. */
+INLINE uintptr_t bytes_ahead(const Batch *batch, int op) {
+  const Plan *plan = batch->plan;
+  return (uintptr_t)(plan->data[op] + offset_at(&plan->kept, &batch->cursor, op)) -
+         (uintptr_t)batch->tile.data[op];
 }
 
 INLINE bool next_batch(Batch *batch) {
   const Space *kept = &batch->plan->kept;
   Tile *tile = &batch->tile;
   batch->row += tile->lines;
-  if (batch->row == batch->end)
+  const size_t left = batch->end - batch->row;
+  if (left == 0)
     return false;
-  const size_t available = smaller(batch->end - batch->row, run_at(kept, &batch->cursor));
-  tile->lines = smaller(available, batch->capacity);
-  tile->ahead = (ptrdiff_t)smaller(tile->lines, available - tile->lines) * tile->stride[OP_S];
+  tile->lines = smaller(smaller(left, run_at(kept, &batch->cursor)), batch->capacity);
   place_tile(tile, batch->plan->data, kept, &batch->cursor);
-  move_cursor(kept, &batch->cursor, tile->lines);
+  tile->s_ahead = tile->x_ahead = 0;
+  if (left > tile->lines) {
+    move_cursor(kept, &batch->cursor, tile->lines);
+    tile->s_ahead = bytes_ahead(batch, OP_S);
+    tile->x_ahead = batch->far && PX ? bytes_ahead(batch, OP_X) : 0;
+  }
   return true;
+}
+
+INLINE void end_batches(const Batch *batch) {
+  if (batch->tile.stream)
+    batch->kernels->fence();
 }
 
 /* Leaves each row's sum and products in the state. */
@@ -83,9 +126,8 @@ typedef struct {
 Verdict normops_review(Batch *batch, uint64_t doubtful);
 
 INLINE Verdict measure(Batch *batch) {
-  const size_t rows = batch->tile.lines;
   if (type_of(batch->s_form, OP_S) == NORMOPS_F64)
-    return (Verdict){all_rows(rows), 0};
+    return (Verdict){all_rows(batch->tile.lines), 0};
   const uint64_t doubtful = find_scales(batch, &batch->sum);
   return doubtful ? normops_review(batch, doubtful) : (Verdict){0, 0};
 }

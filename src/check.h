@@ -37,8 +37,8 @@ INLINE size_t magnitude(ptrdiff_t stride) { return stride < 0 ? -(size_t)stride 
 
 /* Declares `bit` and runs it through the members of a set. */
 #define EACH_BIT(bit, set)                                                                         \
-  for (unsigned left_##bit = (set), bit = 0;                                                       \
-       left_##bit && (bit = (unsigned)__builtin_ctz(left_##bit), true);                            \
+  for (unsigned left_##bit = (set), (bit) = 0;                                                     \
+       left_##bit && ((bit) = (unsigned)__builtin_ctz(left_##bit), true);                          \
        left_##bit &= left_##bit - 1)
 
 INLINE normops_status check_dtype(const char *name, const char *suffix, normops_dtype dtype) {

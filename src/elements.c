@@ -67,7 +67,8 @@ void normops_move(Movement movement, const Space *space, int op, normops_dtype d
   const size_t size =
       movement == GATHER || movement == SCATTER ? dtype_size(dtype) : sizeof(double);
   const ptrdiff_t stride = space->stride[0][op];
-  Cursor cursor = cursor_at(space, first);
+  Cursor cursor;
+  set_cursor(space, &cursor, first);
   for (size_t done = 0; done < count;) {
     const size_t run = smaller(count - done, run_at(space, &cursor));
     char *elements = data + offset_at(space, &cursor, op);

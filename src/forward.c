@@ -3,9 +3,6 @@
 #include "elements.h"
 #include "exact.h"
 
-/* A smaller y is more use to its consumer in the cache. See docs/performance.md. */
-#define MIN_STREAMED_BYTES ((size_t)16 << 20)
-
 #define STATISTICS (FIELD(OP_MEAN) | FIELD(OP_VARIANCE) | FIELD(OP_RSTD) | FIELD(OP_NORM))
 
 typedef struct {
@@ -90,14 +87,6 @@ __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass 
   move_statistic(WRITE_DOUBLES, batch, OP_NORM, all.norm);
 }
 
-INLINE bool should_stream(const Plan *plan) {
-  const char *y = plan->data[OP_Y];
-  /* In place, the lines are in the cache already. */
-  return plan->rows * plan->cols >= MIN_STREAMED_BYTES / 4 &&
-         plan->rows * plan->cols * dtype_size(type_of(plan->form, OP_Y)) >= MIN_STREAMED_BYTES &&
-         y != plan->data[OP_S] && y != plan->data[OP_X] && y != plan->data[OP_RESIDUAL];
-}
-
 static void forward_rows(const Plan *plan, const KernelTable *kernels, size_t first, size_t end) {
   const Form form = plan->form;
   Batch batch;
@@ -105,10 +94,10 @@ static void forward_rows(const Plan *plan, const KernelTable *kernels, size_t fi
                 1);
   const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(OPERANDS) | HAS_MEAN |
                       HAS_OFFSET | (has(form, OPERANDS) ? GIVEN : 0);
-  const Pass output = make_pass(plan, kernels->output, batch.s_form | (form & wanted), FIELD(OP_Y),
-                                ACROSS | UNIFORM);
+  Pass output;
+  prepare_pass(&output, plan, kernels->output, batch.s_form | (form & wanted), FIELD(OP_Y),
+               ACROSS | UNIFORM);
   const bool only_y = has(form, OP_Y) && !(form & STATISTICS);
-  batch.tile.stream = should_stream(plan);
   while (next_batch(&batch)) {
     const Verdict found = form & GIVEN ? (Verdict){0, 0} : measure(&batch);
     if (only_y && !found.hard)
@@ -116,8 +105,7 @@ static void forward_rows(const Plan *plan, const KernelTable *kernels, size_t fi
     else
       finish_with_care(&batch, &output, found);
   }
-  if (batch.tile.stream)
-    kernels->fence();
+  end_batches(&batch);
 }
 
 typedef struct {

@@ -28,6 +28,10 @@ void normops_plan(Plan *plan, const Call *call);
 
 void normops_run_forward(const Plan *plan);
 
+/* Runs a tensor call that a row call could express, sparing it the general checks and planning.
+ * Returns false, with nothing written, for any other call and for a bad one. */
+bool normops_forward_as_rows(const normops_args *args);
+
 /* Plans for itself, since it points OP_DWEIGHT and OP_DBIAS at its scratch first. */
 normops_status normops_run_backward(Call *call, const normops_grads *grads);
 

@@ -42,7 +42,8 @@ INLINE void add_operand(Plan *plan, int op, normops_dtype dtype, const void *dat
 /* `second` is y, or when fused the residual: then s replaces it, and y replaces x. */
 INLINE normops_status row_call(normops_kind kind, bool fused, normops_dtype dtype, size_t rows,
                                size_t cols, const void *x, const void *weight, const void *bias,
-                               double eps, void *second) {
+                               double eps, void *second, bool clamp,
+                               const normops_executor *executor) {
   TRY(check_dtype("dtype", "", dtype));
   TRY(check_eps(eps));
   if (cols == 0)
@@ -67,15 +68,16 @@ INLINE normops_status row_call(normops_kind kind, bool fused, normops_dtype dtyp
 
   Plan plan; /* too large to clear in a call that may take 100 ns */
   plan.kind = kind;
-  plan.clamp = false;
+  plan.clamp = clamp;
   plan.eps = eps;
   plan.weight_offset = 0;
-  plan.executor = NULL;
+  plan.executor = executor;
   plan.form = kind == NORMOPS_LAYER ? HAS_MEAN : 0;
   plan.rows = plan.kept.shape[0] = rows;
   plan.cols = plan.normalized.shape[0] = cols;
   plan.kept.ndim = plan.normalized.ndim = 1;
   plan.along = (InnerAxis){.contiguous = TILE_FIELDS};
+  plan.across = (InnerAxis){0, 0};
   plan.even = TILE_FIELDS;
   UNROLLED
   for (int op = 0; op < TILE_OPERANDS; op++) {
@@ -94,20 +96,68 @@ INLINE normops_status row_call(normops_kind kind, bool fused, normops_dtype dtyp
 
 normops_status normops_rms_norm(normops_dtype dtype, size_t rows, size_t cols, const void *x,
                                 const void *weight, double eps, void *y) {
-  return row_call(NORMOPS_RMS, false, dtype, rows, cols, x, weight, NULL, eps, y);
+  return row_call(NORMOPS_RMS, false, dtype, rows, cols, x, weight, NULL, eps, y, false, NULL);
 }
 
 normops_status normops_fused_add_rms_norm(normops_dtype dtype, size_t rows, size_t cols, void *x,
                                           void *residual, const void *weight, double eps) {
-  return row_call(NORMOPS_RMS, true, dtype, rows, cols, x, weight, NULL, eps, residual);
+  return row_call(NORMOPS_RMS, true, dtype, rows, cols, x, weight, NULL, eps, residual, false,
+                  NULL);
 }
 
 normops_status normops_layer_norm(normops_dtype dtype, size_t rows, size_t cols, const void *x,
                                   const void *weight, const void *bias, double eps, void *y) {
-  return row_call(NORMOPS_LAYER, false, dtype, rows, cols, x, weight, bias, eps, y);
+  return row_call(NORMOPS_LAYER, false, dtype, rows, cols, x, weight, bias, eps, y, false, NULL);
 }
 
 normops_status normops_l2_norm(normops_dtype dtype, size_t rows, size_t cols, const void *x,
                                double eps, void *y) {
-  return row_call(NORMOPS_L2, false, dtype, rows, cols, x, NULL, NULL, eps, y);
+  return row_call(NORMOPS_L2, false, dtype, rows, cols, x, NULL, NULL, eps, y, false, NULL);
+}
+
+/* Whether the tensor is row-major without gaps, with x's type and the extents of x's last axes. */
+INLINE bool is_packed(const normops_tensor *tensor, const normops_tensor *x, int ndim,
+                      size_t *count) {
+  if (tensor->dtype != x->dtype || tensor->ndim != ndim || !tensor->data)
+    return false;
+  size_t stride = 1;
+  for (int axis = ndim - 1; axis >= 0; axis--) {
+    const int64_t extent = tensor->shape[axis];
+    if (extent != x->shape[x->ndim - ndim + axis] || extent < 1 ||
+        (extent > 1 && (uint64_t)tensor->strides[axis] != stride) ||
+        __builtin_mul_overflow(stride, (uint64_t)extent, &stride))
+      return false;
+  }
+  *count = stride;
+  return true;
+}
+
+bool normops_forward_as_rows(const normops_args *args) {
+  if (!args || args->struct_size != sizeof *args || !args->x || !args->y)
+    return false;
+  const normops_tensor *x = args->x, *weight = args->weight, *bias = args->bias;
+  const normops_tensor *residual = args->residual, *residual_out = args->residual_out;
+  const int ndim = x->ndim;
+  const bool clamp = args->flags == NORMOPS_L2_CLAMP && args->kind == NORMOPS_L2;
+  if (args->kind < NORMOPS_RMS || args->kind > NORMOPS_L2 || (args->flags && !clamp) ||
+      args->weight_offset != 0 || args->mean || args->variance || args->rstd || args->norm ||
+      args->reserved || (args->executor && !args->executor->parallel_for) || ndim < 1 ||
+      ndim > NORMOPS_MAX_DIMS)
+    return false;
+  if (args->num_axes != 0 &&
+      (args->num_axes != 1 || (args->axes[0] != -1 && args->axes[0] != ndim - 1)))
+    return false;
+  size_t count, same;
+  if (!is_packed(x, x, ndim, &count) || !is_packed(args->y, x, ndim, &same) ||
+      (weight && !is_packed(weight, x, 1, &same)) || (bias && !is_packed(bias, x, 1, &same)))
+    return false;
+  const bool fused = residual || residual_out;
+  if (fused && !(residual && residual_out && !bias && is_packed(residual, x, ndim, &same) &&
+                 is_packed(residual_out, x, ndim, &same) && residual_out->data == residual->data &&
+                 args->y->data == x->data))
+    return false;
+  const size_t cols = (size_t)x->shape[ndim - 1];
+  return row_call(args->kind, fused, x->dtype, count / cols, cols, x->data,
+                  weight ? weight->data : NULL, bias ? bias->data : NULL, args->eps,
+                  fused ? residual->data : args->y->data, clamp, args->executor) == NORMOPS_OK;
 }

@@ -15,13 +15,12 @@ typedef struct {
   size_t index[NORMOPS_MAX_DIMS];
 } Cursor;
 
-INLINE Cursor cursor_at(const Space *space, size_t position) {
-  Cursor cursor = {{position}};
+INLINE void set_cursor(const Space *space, Cursor *cursor, size_t position) {
+  cursor->index[0] = position;
   for (int axis = 0; axis + 1 < space->ndim; axis++) {
-    cursor.index[axis + 1] = cursor.index[axis] / space->shape[axis];
-    cursor.index[axis] %= space->shape[axis];
+    cursor->index[axis + 1] = cursor->index[axis] / space->shape[axis];
+    cursor->index[axis] %= space->shape[axis];
   }
-  return cursor;
 }
 
 INLINE ptrdiff_t offset_at(const Space *space, const Cursor *cursor, int op) {

@@ -27,7 +27,8 @@ static const Role backward_roles[OPERANDS] = {
     [OP_DBIAS] = {"dbias", AFFINE, true, 0},
 };
 
-normops_status normops_forward(const normops_args *args) {
+/* Not inlined, so that the checks' stack is free again when the passes run. */
+__attribute__((noinline)) static normops_status plan_forward(Plan *plan, const normops_args *args) {
   Call call;
   TRY(normops_check_args(&call, args));
   const bool given = args->flags & NORMOPS_GIVEN_STATS;
@@ -44,15 +45,23 @@ normops_status normops_forward(const normops_args *args) {
       [OP_MEAN] = args->mean, [OP_VARIANCE] = args->variance, [OP_RSTD] = args->rstd,
       [OP_NORM] = args->norm};
   TRY(normops_check_tensors(&call, given ? given_roles : forward_roles, tensors));
-  if (call.rows == 0)
-    return NORMOPS_OK;
   if (!args->residual_out) {
     call.views[OP_S] = call.views[OP_X];
     call.present ^= 1U << OP_S | 1U << OP_X;
   }
+  plan->rows = 0;
+  if (call.rows > 0)
+    normops_plan(plan, &call);
+  return NORMOPS_OK;
+}
+
+normops_status normops_forward(const normops_args *args) {
+  if (normops_forward_as_rows(args))
+    return NORMOPS_OK;
   Plan plan;
-  normops_plan(&plan, &call);
-  normops_run_forward(&plan);
+  TRY(plan_forward(&plan, args));
+  if (plan.rows > 0)
+    normops_run_forward(&plan);
   return NORMOPS_OK;
 }
 

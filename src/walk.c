@@ -4,7 +4,7 @@
 enum {
   MIN_LINE = 8, /* shorter lines are quicker gathered into long ones */
   /* Three fp32 operands of a reduction's block, or half a block of any other pass's operands. */
-  STAGING_BYTES = 3 * BLOCK * sizeof(float),
+  STAGING_BYTES = sizeof(float) * 3 * BLOCK,
 };
 
 static bool try_in_place(Pass *pass, const InnerAxis *axis, Form abilities) {
@@ -41,7 +41,8 @@ static void walk_in_place(const Plan *plan, const Pass *pass, const Tile *batch,
     tile.lines = run;
     tile.length = batch->lines;
   }
-  Cursor cursor = cursor_at(space, first);
+  Cursor cursor;
+  set_cursor(space, &cursor, first);
   for (size_t done = 0; done < count; done += run) {
     place_tile(&tile, batch->data, space, &cursor);
     pass->kernel(&tile, pass->form, state);
@@ -63,10 +64,11 @@ static void run_gathered(const Plan *plan, const Pass *pass, const Tile *rows, B
                          size_t first) {
   _Alignas(CACHE_LINE) double staging[STAGING_BYTES / sizeof(double)];
   const Form staged = pass->form & ~(plan->along.contiguous & plan->even);
-  const Cursor cursor = cursor_at(&plan->normalized, first);
+  Cursor cursor;
+  set_cursor(&plan->normalized, &cursor, first);
   Tile piece = *rows;
   place_tile(&piece, rows->data, &plan->normalized, &cursor);
-  piece.ahead = 0;
+  piece.s_ahead = piece.x_ahead = 0;
   piece.stream = false;
   double *unused = staging;
   for (int op = 0; op < TILE_OPERANDS; op++) {

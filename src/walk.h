@@ -17,20 +17,23 @@ typedef struct {
 } Pass;
 
 /* What a kernel demands, and what it can do besides ACROSS and UNIFORM, which are options too. */
-#define ORDERED OPTION(9) /* a reduction: its tiles must be whole blocks, in order */
+#define ORDERED OPTION(10) /* a reduction: its tiles must be whole blocks, in order */
 
 void normops_choose_route(const Plan *plan, Pass *pass, Form abilities);
 
 void normops_walk(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
                   size_t first, size_t count);
 
-INLINE Pass make_pass(const Plan *plan, KernelFinder *find, Form form, Form written,
-                      Form abilities) {
-  Pass pass = {NULL, form, written, WHOLE_ROWS, abilities & ORDERED};
+/* In place, since copying a struct just written stalls on store forwarding. */
+INLINE void prepare_pass(Pass *pass, const Plan *plan, KernelFinder *find, Form form, Form written,
+                         Form abilities) {
+  pass->form = form;
+  pass->written = written;
+  pass->route = WHOLE_ROWS;
+  pass->ordered = abilities & ORDERED;
   if (form & TILE_FIELDS & ~(plan->along.contiguous & plan->even))
-    normops_choose_route(plan, &pass, abilities);
-  pass.kernel = find(pass.form);
-  return pass;
+    normops_choose_route(plan, pass, abilities);
+  pass->kernel = find(pass->form);
 }
 
 /* Runs a pass over all of each row. */

@@ -11,12 +11,14 @@
 #define ADD(X_T, S_T) (AS(X, X_T) | AS(RESIDUAL, S_T) | AS(S, S_T))
 #define S_TO_Y(T) (AS(S, T) | AS(Y, T))
 #define LAYER(T, AFFINE_T) (S_TO_Y(T) | AS(WEIGHT, AFFINE_T) | AS(BIAS, AFFINE_T) | HAS_MEAN)
-#define Z_AND_DY(T) (AS(S, T) | AS(DY, T) | HAS_MEAN)
+#define Z_AND_DY(T) (AS(S, T) | AS(DY, T) | HAS_MEAN | GRADIENT)
 
 /* avx512bf16 would compile the other types just as avx512 does, so it borrows that tier's. */
-#ifdef NORMOPS_TIER_avx512bf16
+#if defined(NORMOPS_TIER_avx512bf16)
 #define EACH_16_BIT(LIST, FORM) LIST(FORM, BF16)
 #define EACH_TYPE(LIST, FORM) LIST(FORM, BF16)
+#elif defined(NORMOPS_TIER_scalar) /* its conversions cost more than the branches */
+#define EACH_TYPE(LIST, FORM) LIST(FORM, F32)
 #else
 #define EACH_16_BIT(LIST, FORM) LIST(FORM, F16) LIST(FORM, BF16)
 #define EACH_TYPE(LIST, FORM) LIST(FORM, F32) EACH_16_BIT(LIST, FORM)
@@ -61,7 +63,10 @@
   FORM(group_##T,                   LAYER(T, T) | UNIFORM)                           \
   FORM(l2_across_##T,               S_TO_Y(T) | ACROSS)                              \
   FORM(rms_across_##T,              S_TO_Y(T) | AS(WEIGHT, T) | UNIFORM | ACROSS)    \
-  FORM(layer_across_##T,            LAYER(T, T) | UNIFORM | ACROSS)
+  FORM(layer_across_##T,            LAYER(T, T) | UNIFORM | ACROSS)                  \
+  FORM(dx_bare_##T,                 Z_AND_DY(T) | AS(DX, T))                         \
+  FORM(dx_##T,                      Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T))         \
+  FORM(dx_add_##T,                  Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T) | AS(DRESIDUAL, T))
 #define MIXED_OUTPUTS(FORM, T)                                                       \
   FORM(rms_round_##T,               S_TO_Y(T) | AS(WEIGHT, T) | ROUND_TO(T))         \
   FORM(rms_##T##_by_F32,            S_TO_Y(T) | AS(WEIGHT, F32))                     \
@@ -72,19 +77,12 @@
   FORM(rms_F32_to_##T##_by_F32,     AS(S, F32) | AS(Y, T) | AS(WEIGHT, F32))         \
   FORM(layer_##T##_by_F32,          LAYER(T, F32))                                   \
   FORM(group_##T##_by_F32,          LAYER(T, F32) | UNIFORM)                         \
-  FORM(layer_across_##T##_by_F32,   LAYER(T, F32) | UNIFORM | ACROSS)
+  FORM(layer_across_##T##_by_F32,   LAYER(T, F32) | UNIFORM | ACROSS)                \
+  FORM(dx_##T##_by_F32,             Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, F32))
 #define ROUND_TO(T) ROUND_Z(NORMOPS_##T)
 #define OUTPUT_FORMS(FORM)                                                           \
   EACH_TYPE(ROW_OUTPUTS, FORM)                                                       \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUTS, FORM) EACH_16_BIT(MIXED_OUTPUTS, FORM))
-
-#define TENSOR_DX(FORM, T)                                                           \
-  FORM(dx_bare_##T,                 Z_AND_DY(T) | AS(DX, T))                         \
-  FORM(dx_##T,                      Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T))         \
-  FORM(dx_add_##T,                  Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T) | AS(DRESIDUAL, T))
-#define MIXED_DX(FORM, T)                                                            \
-  FORM(dx_##T##_by_F32,             Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, F32))
-#define DX_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(TENSOR_DX, FORM) EACH_16_BIT(MIXED_DX, FORM))
 
 #define TENSOR_DAFFINE(FORM, T) FORM(daffine_##T, Z_AND_DY(T))
 #define DAFFINE_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(TENSOR_DAFFINE, FORM))

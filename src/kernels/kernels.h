@@ -29,8 +29,8 @@
 enum {
   /* The order of every sum, on every tier and layout: see sums.h. */
   LANES = 16,
-  BLOCK = 1024,
-  CHUNK = 4096,
+  BLOCK = 768, /* the gathering buffer holds three, which bounds it */
+  CHUNK = 6 * BLOCK,
   MAX_BATCH = 64, /* rows that go through the passes together; a set of them is a uint64_t */
   CACHE_LINE = 64,
 };
@@ -51,8 +51,8 @@ enum operand {
   OPERANDS,
   /* Other gradients take the place of their forward tensor, which backward does not use. */
   OP_DRESIDUAL = OP_RESIDUAL,
-  OP_DX = OP_X,
-  OP_DY = OP_Y,
+  OP_DY = OP_X,
+  OP_DX = OP_Y,
   OP_DBIAS = OP_BIAS,
 };
 
@@ -74,6 +74,7 @@ typedef uint64_t Form;
 #define UNIFORM OPTION(6) /* weight and bias have one value for a whole line */
 #define FOLDED OPTION(7)  /* sum and products are ready */
 #define SPECIALIZED OPTION(8) /* the form is a constant, so unrolling pays */
+#define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
 
 INLINE normops_dtype type_of(Form form, int operand) {
   return (normops_dtype)(form >> (4 * operand) & 15);
@@ -91,10 +92,10 @@ typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
-  size_t first_row; /* in the batch_state */
-  ptrdiff_t ahead;  /* bytes from an element of OP_S to one that the next batch will want */
-  bool resume;      /* continue the sums instead of starting them */
-  bool stream;      /* store y past the cache */
+  size_t first_row;           /* in the batch_state */
+  uintptr_t s_ahead, x_ahead; /* bytes from this batch to the next, for prefetching; 0 for none */
+  bool resume;                /* continue the sums instead of starting them */
+  bool stream;                /* store y past the cache */
 } Tile;
 
 /* What the passes over one batch hand to each other, a value for each row. */
@@ -129,7 +130,6 @@ typedef struct {
    */
   uint64_t (*scale)(size_t rows, Form form, BatchState *state);
   KernelFinder *output;
-  KernelFinder *dx;
   /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. */
   KernelFinder *daffine;
   /* Orders streaming stores before all later ones. */

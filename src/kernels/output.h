@@ -1,53 +1,103 @@
-/* The output pass: y = z * w + bias. */
+/* The elementwise pass: y = z * w + bias, or with GRADIENT, dx. */
 #ifndef NORMOPS_OUTPUT_H
 #define NORMOPS_OUTPUT_H
 
 #include "line.h"
 
 enum {
-  OUTPUT_STEP = 4 * REG_LANES,
-  MIN_ALIGNED_LENGTH = 32 * REG_LANES, /* shorter lines do not repay an extra partial store */
+  STEP_REGS = 4,
+  STEP = STEP_REGS * REG_LANES,
+  MIN_ALIGNED_LENGTH = 8 * STEP, /* shorter lines do not repay an extra partial store */
 };
 
 typedef struct {
   Line line;
   const BatchState *state;
-  size_t first_row;
+  size_t row;       /* the line's, or ACROSS, its first element's */
   RowScale scale;   /* unless ACROSS */
   reg weight, bias; /* if UNIFORM */
-  reg offset;
-} YSource;
+  reg offset, mean_g, mean_gz;
+} Source;
 
 INLINE reg rounded_z(reg z, Form form) {
   const normops_dtype dtype = type_of(form, OPERANDS);
-  if (dtype == NORMOPS_F16)
+  if (dtype == NORMOPS_F16) {
+#ifdef R16
+    const ureg sign = bits_of(z) & SIGN_BIT;
+    const reg mag = from_bits(bits_of(z) & ~SIGN_BIT), m = reg_max(mag, reg_splat(0x1.8p-14F));
+    return from_bits(bits_of(reg_fma(m, reg_splat(8192), reg_fma(m, reg_splat(-8192), mag))) |
+                     sign);
+#else
     return reg_round(z, dtype);
+#endif
+  }
   if (dtype != NORMOPS_BF16)
     return z;
   if (form & GIVEN)
     return nearest_bf16(without_payload(z));
-  /* Veltkamp's split rounds to 8 bits, ties to even, for |z| < 2^111. It treats subnormals alike on
-   * every tier, which the bf16 instruction would not. */
-  const reg spread = z * 65537.0F;
-  return spread - (spread - z);
+  /* Rounding 65536 z - z to fp32 rounds z to 8 bits, ties to even, for |z| < 2^112. This treats
+   * subnormals alike on every tier, which the bf16 instruction would not. */
+  return reg_fma(z, reg_splat(65536), z * -65535.0F);
 }
 
-INLINE reg y_at(const YSource *source, Form form, size_t at, size_t count) {
+INLINE reg y_at(const Source *source, Form form, size_t at, size_t count) {
   const Line *line = &source->line;
-  const RowScale scale = form & ACROSS
-                             ? scale_of_row(source->state, form, source->first_row + at, count)
-                             : source->scale;
-  reg y = rounded_z(z_of(load_s(line, form, at, count), form, scale), form);
+  const RowScale scale =
+      form & ACROSS ? scale_of_row(source->state, form, source->row + at, count) : source->scale;
+  const reg z = rounded_z(z_of(load_s(line, form, at, count), form, scale), form);
   reg w = source->weight, bias = source->bias;
   if (has(form, OP_WEIGHT) && !(form & UNIFORM))
     w = with_offset(load(line, form, OP_WEIGHT, at, count), form, source->offset);
   if (has(form, OP_BIAS) && !(form & UNIFORM))
     bias = load(line, form, OP_BIAS, at, count);
   if (has(form, OP_WEIGHT))
-    y = has(form, OP_BIAS) ? affine(y, w, bias) : y * w;
-  else if (has(form, OP_BIAS))
-    y += bias;
-  return ready_for(type_of(form, OP_Y), form, y);
+    return has(form, OP_BIAS) ? affine(z, w, bias) : z * w;
+  return has(form, OP_BIAS) ? z + bias : z;
+}
+
+INLINE reg dx_at(const Source *source, Form form, size_t at, size_t count) {
+  const Line *line = &source->line;
+  const reg z = z_of(load(line, form, OP_S, at, count), form, source->scale);
+  const reg g = times_w(load(line, form, OP_DY, at, count), line, form, source->offset, at, count);
+  const reg slope = reg_fma(-z, source->mean_gz, g - source->mean_g);
+  if (has(form, OP_DRESIDUAL))
+    return affine(slope, source->scale.rstd, load(line, form, OP_DRESIDUAL, at, count));
+  return slope * source->scale.rstd;
+}
+
+INLINE reg result_at(const Source *source, Form form, size_t at, size_t count) {
+  const reg result =
+      form & GRADIENT ? dx_at(source, form, at, count) : y_at(source, form, at, count);
+  return ready_for(type_of(form, OP_Y), form, result);
+}
+
+INLINE void write_part(const Source *source, Form form, size_t at, size_t end) {
+  ROLLED
+  for (; at < end; at += REG_LANES) {
+    const size_t count = smaller(end - at, REG_LANES);
+    reg_store(address(&source->line, form, OP_Y, at), type_of(form, OP_Y),
+              result_at(source, form, at, count), count);
+  }
+}
+
+INLINE void write_step(const Source *source, Form form, size_t at, bool stream) {
+  reg results[STEP_REGS];
+  UNROLLED
+  for (size_t part = 0; part < STEP_REGS; part++)
+    results[part] = result_at(source, form, at + part * REG_LANES, REG_LANES);
+  UNROLLED
+  for (size_t part = 0; part < STEP_REGS; part += 2)
+    reg_store_pair(address(&source->line, form, OP_Y, at + part * REG_LANES), type_of(form, OP_Y),
+                   results[part], results[part + 1], stream);
+}
+
+/* An address, not a pointer: a shorter batch may follow, and a prefetch past it is harmless. */
+INLINE void prefetch_step(uintptr_t line, normops_dtype dtype, size_t at) {
+  const char *step =
+      (const char *)(line + at * dtype_size(dtype)); // NOLINT(performance-no-int-to-ptr)
+  UNROLLED
+  for (size_t byte = 0; byte < STEP * dtype_size(dtype); byte += CACHE_LINE)
+    __builtin_prefetch(step + byte);
 }
 
 INLINE reg load_uniform(const Line *line, Form form, int op) {
@@ -57,71 +107,54 @@ INLINE reg load_uniform(const Line *line, Form form, int op) {
   return reg_splat(value);
 }
 
-INLINE void prefetch_step(const char *from, size_t element_size, size_t at) {
-  UNROLLED
-  for (size_t byte = 0; byte < OUTPUT_STEP * element_size; byte += CACHE_LINE)
-    __builtin_prefetch(from + at * element_size + byte);
-}
-
-INLINE void output_part(const YSource *source, Form form, size_t at, size_t end) {
-  ROLLED
-  for (; at < end; at += REG_LANES) {
-    const size_t count = smaller(end - at, REG_LANES);
-    reg_store(address(&source->line, form, OP_Y, at), type_of(form, OP_Y),
-              y_at(source, form, at, count), count);
+INLINE void start_line(Source *source, Form form, size_t row) {
+  if (!(form & ACROSS))
+    source->scale = scale_of_row(source->state, form, row, REG_LANES);
+  if (form & GRADIENT) {
+    source->mean_g = reg_splat(source->state->mean_g[row]);
+    source->mean_gz = reg_splat(source->state->mean_gz[row]);
   }
-}
-
-INLINE void output_step(const YSource *source, Form form, size_t at, bool stream) {
-  const normops_dtype dtype = type_of(form, OP_Y);
-  reg y[4];
-  UNROLLED
-  for (size_t part = 0; part < 4; part++)
-    y[part] = y_at(source, form, at + part * REG_LANES, REG_LANES);
-  char *low = address(&source->line, form, OP_Y, at);
-  char *high = address(&source->line, form, OP_Y, at + OUTPUT_STEP / 2);
-  if (RARELY(stream)) {
-    reg_store_pair(low, dtype, y[0], y[1], true);
-    reg_store_pair(high, dtype, y[2], y[3], true);
-  } else {
-    reg_store_pair(low, dtype, y[0], y[1], false);
-    reg_store_pair(high, dtype, y[2], y[3], false);
-  }
+  if (form & UNIFORM && has(form, OP_WEIGHT))
+    source->weight =
+        with_offset(load_uniform(&source->line, form, OP_WEIGHT), form, source->offset);
+  if (form & UNIFORM && has(form, OP_BIAS))
+    source->bias = load_uniform(&source->line, form, OP_BIAS);
 }
 
 INLINE void output_tile(const Tile *tile, Form form, const BatchState *state) {
+  const normops_dtype dtype = type_of(form, OP_Y);
   const size_t length = tile->length, end = tile->first_row + tile->lines;
-  const ptrdiff_t ahead = tile->ahead;
   const bool stream = tile->stream && !(form & ACROSS);
-  const bool align = !(form & ACROSS) &&
-                     ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE &&
-                     (stream || (HAS_MASKS && length >= MIN_ALIGNED_LENGTH));
-  YSource source = {.line = line_of(tile, 0),
-                    .state = state,
-                    .first_row = tile->first_row,
-                    .offset = reg_splat(state->offset)};
+  const bool misaligned = ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE;
+  const bool align =
+      misaligned && !(form & ACROSS) && (stream || (HAS_MASKS && length >= MIN_ALIGNED_LENGTH));
+  const uintptr_t s_ahead = tile->s_ahead;
+  const bool prefetch_x = tile->x_ahead != 0;
+  uintptr_t next_x = (uintptr_t)tile->data[OP_X] + tile->x_ahead;
+  Source source = {.line = line_of(tile, 0),
+                   .state = state,
+                   .row = tile->first_row,
+                   .offset = reg_splat(state->offset)};
   for (size_t row = tile->first_row; row < end; row++) {
-    if (!(form & ACROSS))
-      source.scale = scale_of_row(state, form, row, REG_LANES);
-    if (form & UNIFORM && has(form, OP_WEIGHT))
-      source.weight = with_offset(load_uniform(&source.line, form, OP_WEIGHT), form, source.offset);
-    if (form & UNIFORM && has(form, OP_BIAS))
-      source.bias = load_uniform(&source.line, form, OP_BIAS);
+    start_line(&source, form, row);
     size_t at = 0;
-    if (form & SPECIALIZED && REG_LANES > 1) {
+    if (form & SPECIALIZED) {
       if (RARELY(align)) {
         const size_t gap = -(uintptr_t)source.line.data[OP_Y] % CACHE_LINE;
-        at = smaller(gap / dtype_size(type_of(form, OP_Y)), length);
-        output_part(&source, form, 0, at);
+        at = smaller(gap / dtype_size(dtype), length);
+        write_part(&source, form, 0, at);
       }
-      for (; at + OUTPUT_STEP <= length; at += OUTPUT_STEP) {
-        prefetch_step(source.line.data[OP_S] + ahead, dtype_size(type_of(form, OP_S)), at);
-        output_step(&source, form, at, stream);
+      for (; at + STEP <= length; at += STEP) {
+        prefetch_step((uintptr_t)source.line.data[OP_S] + s_ahead, type_of(form, OP_S), at);
+        if (RARELY(prefetch_x)) /* x nearly always has y's type */
+          prefetch_step(next_x, dtype, at);
+        write_step(&source, form, at, stream);
       }
     }
     if (RARELY(at < length))
-      output_part(&source, form, at, length);
+      write_part(&source, form, at, length);
     advance(&source.line, form, tile->stride);
+    next_x += (uintptr_t)tile->stride[OP_X];
   }
 }
 

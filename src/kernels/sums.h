@@ -46,14 +46,14 @@ INLINE void take(Sums *into, const LaneReader *reader, Form form, size_t step, s
   } else {
     at += step * LANES;
   }
-  reg a =
-      has(form, OP_X) ? add_and_store_s(&line, form, at, count) : load_s(&line, form, at, count);
+  reg a = has(form, OP_X) && !(form & GRADIENT) ? add_and_store_s(&line, form, at, count)
+                                                : load_s(&line, form, at, count);
   if (form & RECENTRED)
     a = reg_keep(a - reader->scale.centre, count);
   if (form & MAGNIFIED)
     a = a * 0x1p100F;
   reg b = a;
-  if (has(form, OP_DY)) {
+  if (form & GRADIENT) {
     b = reg_keep(z_of(a, form, reader->scale), count);
     a = load(&line, form, OP_DY, at, count) * GRADIENT_GUARD;
     a = reg_keep(times_w(a, &line, form, reader->offset, at, count), count);
@@ -68,30 +68,46 @@ INLINE void add_sums(Sums *into, const Sums *other) {
   into->products += other->products;
 }
 
-/* Takes whole rounds of `ways` elements, and returns how many elements that was. */
-INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size_t ways,
-                          size_t steps, size_t count) {
-  steps -= steps % ways;
+/* For the forms that are not specialized: one copy of take and all its branches. */
+__attribute__((noinline, unused)) static void
+take_any(Sums *into, const LaneReader *reader, Form form, size_t step, size_t ways, size_t count) {
+  ROLLED
+  for (size_t way = 0; way < ways; way++)
+    take(&into[way], reader, form, step + way, count);
+}
+
+/* Deals one element to each of `ways` accumulators. */
+INLINE void take_round(Sums *into, const LaneReader *reader, Form form, size_t step, size_t ways,
+                       size_t count) {
+  if (!(form & SPECIALIZED)) {
+    take_any(into, reader, form, step, ways, count);
+    return;
+  }
+  UNROLLED
+  for (size_t way = 0; way < ways; way++)
+    take(&into[way], reader, form, step + way, count);
+}
+
+/* Takes as many of the elements as make whole rounds, and returns their number. */
+INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size_t steps,
+                          size_t count) {
+  const size_t ways = form & HAS_MEAN ? ACCUMULATORS / 2 : ACCUMULATORS;
+  steps &= ~(ways - 1);
   for (size_t step = 0; step < steps;) {
     const size_t end = smaller(steps, step + BLOCK / LANES);
     Sums partial[ACCUMULATORS];
     UNROLLED
-    for (size_t way = 0; way < ways; way++)
+    for (size_t way = 0; way < ACCUMULATORS; way++)
       partial[way] = (Sums){reg_splat(0), reg_splat(0)};
-    for (; step < end; step += ways) {
-      if (form & SPECIALIZED && REG_LANES > 1) {
-        UNROLLED
-        for (size_t way = 0; way < ways; way++)
-          take(&partial[way], reader, form, step + way, count);
-      } else {
-        ROLLED
-        for (size_t way = 0; way < ways; way++)
-          take(&partial[way], reader, form, step + way, count);
-      }
-    }
+    do {
+      take_round(partial, reader, form, step, ways, count);
+      step += ways;
+    } while (step < end);
     UNROLLED
-    for (size_t way = ways - 1; way > 0; way--) /* 3 += 7, 2 += 6, ..., 1 += 3, 0 += 2, 0 += 1 */
-      add_sums(&partial[way - (way >= 4 ? 4 : way >= 2 ? 2 : 1)], &partial[way]);
+    for (size_t way = ACCUMULATORS - 1; way > 0;
+         way--) /* by halves: 3 += 7, ..., 1 += 3, ..., 0 += 1 */
+      if (way < ways)
+        add_sums(&partial[way - (way >= 4 ? 4 : way >= 2 ? 2 : 1)], &partial[way]);
     add_sums(total, &partial[0]);
   }
   return steps;
@@ -106,30 +122,35 @@ INLINE void sum_lanes(const LaneReader *reader, Form form, size_t steps, size_t 
     if (form & HAS_MEAN)
       total.sum = load_floats(state->lane_sums + slot);
   }
-  size_t step = form & HAS_MEAN ? take_blocks(&total, reader, form, ACCUMULATORS / 2, steps, count)
-                                : take_blocks(&total, reader, form, ACCUMULATORS, steps, count);
+  size_t step = take_blocks(&total, reader, form, steps, count);
   ROLLED
   for (; step < steps; step++)
-    take(&total, reader, form, step, count);
+    take_round(&total, reader, form, step, 1, count);
   if (RARELY(extra))
-    take(&total, reader, form, step, extra);
+    take_round(&total, reader, form, step, 1, extra);
   store_floats(state->lane_products + slot, total.products);
   if (form & HAS_MEAN)
     store_floats(state->lane_sums + slot, total.sum);
 }
 
+INLINE void sum_line(LaneReader *reader, Form form, size_t length, bool resume, BatchState *state,
+                     size_t row) {
+  const size_t rest = length % LANES;
+  reader->scale = scale_of_row(state, form, row, REG_LANES);
+  ROLLED
+  for (reader->at = 0; reader->at < LANES; reader->at += REG_LANES) {
+    const size_t extra = rest > reader->at ? smaller(rest - reader->at, REG_LANES) : 0;
+    sum_lanes(reader, form, length / LANES, REG_LANES, extra, resume, state,
+              row * LANES + reader->at);
+  }
+}
+
 INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
-  const size_t steps = tile->length / LANES, rest = tile->length % LANES;
-  const size_t end = tile->first_row + tile->lines;
+  const size_t length = tile->length, end = tile->first_row + tile->lines;
   const bool resume = tile->resume;
   LaneReader reader = {.line = line_of(tile, 0), .offset = reg_splat(state->offset)};
   for (size_t row = tile->first_row; row < end; row++) {
-    reader.scale = scale_of_row(state, form, row, REG_LANES);
-    ROLLED
-    for (reader.at = 0; reader.at < LANES; reader.at += REG_LANES) {
-      const size_t extra = rest > reader.at ? smaller(rest - reader.at, REG_LANES) : 0;
-      sum_lanes(&reader, form, steps, REG_LANES, extra, resume, state, row * LANES + reader.at);
-    }
+    sum_line(&reader, form, length, resume, state, row);
     advance(&reader.line, form, tile->stride);
   }
 }

@@ -1,7 +1,7 @@
 /* Compiled once for each tier, with its flags, its name and its vocabulary: makes the copies of
  * each pass that forms.h lists, and the table that finds them. */
+#include "daffine.h"
 #include "forms.h"
-#include "gradients.h"
 #include "output.h"
 #include "scales.h"
 #include "sums.h"
@@ -10,7 +10,6 @@
   static void name(const Tile *tile, __attribute__((unused)) Form form, BatchState *state) { call; }
 #define SUM(name, constant) KERNEL(name, sum_tile(tile, (constant) | SPECIALIZED, state))
 #define OUTPUT(name, constant) KERNEL(name, output_tile(tile, (constant) | SPECIALIZED, state))
-#define DX(name, constant) KERNEL(name, dx_tile(tile, (constant) | SPECIALIZED, state))
 #define DAFFINE(name, constant)                                                                    \
   KERNEL(name, daffine_tile(tile, (constant) | SPECIALIZED, form, state))
 #define CASE(name, constant)                                                                       \
@@ -19,7 +18,6 @@
 
 SUM_FORMS(SUM)
 OUTPUT_FORMS(OUTPUT)
-DX_FORMS(DX)
 DAFFINE_FORMS(DAFFINE)
 
 #ifdef NORMOPS_TIER_avx512bf16
@@ -28,7 +26,6 @@ extern const KernelTable normops_avx512_kernels;
 #else
 KERNEL(any_sum, sum_tile(tile, form & ~SPECIALIZED, state))
 KERNEL(any_output, output_tile(tile, form & ~SPECIALIZED, state))
-KERNEL(any_dx, dx_tile(tile, form & ~SPECIALIZED, state))
 KERNEL(any_daffine, daffine_tile(tile, form & ~(SPECIALIZED | SUMS_OF_ROWS), form, state))
 #define OTHERWISE(pass) any_##pass
 #endif
@@ -41,11 +38,6 @@ static TileKernel *find_sum(Form form) {
 static TileKernel *find_output(Form form) {
   switch (form) { OUTPUT_FORMS(CASE) }
   return OTHERWISE(output);
-}
-
-static TileKernel *find_dx(Form form) {
-  switch (form) { DX_FORMS(CASE) }
-  return OTHERWISE(dx);
 }
 
 static TileKernel *find_daffine(Form form) {
@@ -61,7 +53,6 @@ const KernelTable NORMOPS_TABLE = {
     .fold = fold_batch,
     .scale = scale_batch,
     .output = find_output,
-    .dx = find_dx,
     .daffine = find_daffine,
     .fence = fence,
 };

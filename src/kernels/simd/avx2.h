@@ -37,14 +37,20 @@ INLINE reg reg_zip_add(reg a, reg b) {
 
 #include "bits.h"
 
+__attribute__((noinline)) static reg load_few_floats(const char *from, size_t count) {
+  const bytes16 high = count > 4 ? load_short(from + 16, 4 * (count - 4)) : (bytes16){0, 0};
+  return simde_mm256_set_m128((simde__m128)high, (simde__m128)load_prefix(from, 4 * count));
+}
+
+__attribute__((noinline)) static void store_few_floats(char *to, reg a, size_t count) {
+  store_prefix(to, (bytes16)simde_mm256_castps256_ps128(a), 4 * count);
+  if (count > 4)
+    store_short(to + 16, (bytes16)simde_mm256_extractf128_ps(a, 1), 4 * (count - 4));
+}
+
 INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
-  if (dtype == NORMOPS_F32 && count == REG_LANES)
-    return simde_mm256_loadu_ps(from);
-  if (dtype == NORMOPS_F32) {
-    const bytes16 high =
-        count > 4 ? load_prefix((const char *)from + 16, 4 * (count % 4)) : (bytes16){0};
-    return simde_mm256_set_m128((simde__m128)high, (simde__m128)load_prefix(from, 4 * count));
-  }
+  if (dtype == NORMOPS_F32)
+    return count == REG_LANES ? (reg)simde_mm256_loadu_ps(from) : load_few_floats(from, count);
   const simde__m128i halves = (simde__m128i)load_prefix(from, 2 * count);
   if (dtype == NORMOPS_F16)
     return simde_mm256_cvtph_ps(halves);
@@ -77,14 +83,12 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
   } else if (count == REG_LANES) {
     simde_mm256_storeu_ps(to, a);
   } else {
-    store_prefix(to, (bytes16)simde_mm256_castps256_ps128(a), 4 * count);
-    if (count > 4)
-      store_prefix((char *)to + 16, (bytes16)simde_mm256_extractf128_ps(a, 1), 4 * (count % 4));
+    store_few_floats(to, a, count);
   }
 }
 
 INLINE void store_whole(void *to, simde__m256i bytes, bool stream) {
-  if (stream)
+  if (RARELY(stream))
     _mm256_stream_si256(to, bytes);
   else
     simde_mm256_storeu_si256(to, bytes);

@@ -104,7 +104,7 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
 }
 
 INLINE void store_whole(void *to, __m512i bytes, bool stream) {
-  if (stream)
+  if (RARELY(stream))
     _mm512_stream_si512(to, bytes);
   else
     simde_mm512_storeu_si512(to, bytes);
@@ -116,7 +116,7 @@ INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool str
     store_whole(to + sizeof a, (__m512i)b, stream);
   } else if (dtype == NORMOPS_BF16) {
     store_whole(to, narrow_bf16_pair(a, b), stream);
-  } else if (stream) {
+  } else if (RARELY(stream)) {
     _mm256_stream_si256((void *)to, narrow_f16(a));
     _mm256_stream_si256((void *)(to + sizeof a / 2), narrow_f16(b));
   } else {

@@ -60,7 +60,7 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
 }
 
 INLINE void store_whole(void *to, simde__m128i bytes, bool stream) {
-  if (stream)
+  if (RARELY(stream))
     _mm_stream_si128(to, bytes);
   else
     simde_mm_storeu_si128(to, bytes);

@@ -1,48 +1,8 @@
-/* Backward's two elementwise passes. Its reduction is in sums.h. */
-#ifndef NORMOPS_GRADIENTS_H
-#define NORMOPS_GRADIENTS_H
+/* Backward's sums down the rows: dweight += dy * z and dbias += dy. */
+#ifndef NORMOPS_DAFFINE_H
+#define NORMOPS_DAFFINE_H
 
 #include "line.h"
-
-typedef struct {
-  Line line;
-  RowScale scale;
-  reg mean_g, minus_mean_gz, offset;
-} DxSource;
-
-INLINE reg dx_at(const DxSource *source, Form form, size_t at, size_t count) {
-  const Line *line = &source->line;
-  const reg z = z_of(load(line, form, OP_S, at, count), form, source->scale);
-  const reg g = times_w(load(line, form, OP_DY, at, count), line, form, source->offset, at, count);
-  reg dx = reg_fma(z, source->minus_mean_gz, g - source->mean_g);
-  if (has(form, OP_DRESIDUAL))
-    dx = affine(dx, source->scale.rstd, load(line, form, OP_DRESIDUAL, at, count));
-  else
-    dx *= source->scale.rstd;
-  return ready_for(type_of(form, OP_DX), form, dx);
-}
-
-INLINE void dx_tile(const Tile *tile, Form form, const BatchState *state) {
-  const normops_dtype dtype = type_of(form, OP_DX);
-  const size_t length = tile->length, pair = 2 * (size_t)REG_LANES;
-  DxSource source = {.line = line_of(tile, 0), .offset = reg_splat(state->offset)};
-  for (size_t row = tile->first_row; row < tile->first_row + tile->lines; row++) {
-    source.scale = scale_of_row(state, form, row, REG_LANES);
-    source.mean_g = reg_splat(state->mean_g[row]);
-    source.minus_mean_gz = reg_splat(-state->mean_gz[row]);
-    size_t at = 0;
-    for (; form & SPECIALIZED && at + pair <= length; at += pair)
-      reg_store_pair(address(&source.line, form, OP_DX, at), dtype,
-                     dx_at(&source, form, at, REG_LANES),
-                     dx_at(&source, form, at + REG_LANES, REG_LANES), false);
-    for (; at < length; at += REG_LANES) {
-      const size_t count = smaller(length - at, REG_LANES);
-      reg_store(address(&source.line, form, OP_DX, at), dtype, dx_at(&source, form, at, count),
-                count);
-    }
-    advance(&source.line, form, tile->stride);
-  }
-}
 
 /* Registers of columns that go down the rows together. */
 enum { STRIP = 4, STRIP_LENGTH = STRIP * REG_LANES };
