@@ -1,8 +1,8 @@
 /* The row calls against the reference. */
 #include "suite.h"
 
-static const int64_t widths[] = {1,   2,   7,   16,   31,   64,   100,  128,
-                                 129, 384, 768, 1023, 1025, 4096, 4097, 9001};
+static const int64_t widths[] = {1,   2,   7,   16,  31,   64,   100,  128,  129,
+                                 384, 767, 768, 769, 1025, 4096, 4608, 4609, 9999};
 
 TEST(every_operation_and_type) {
   EACH_OPERATION (op)
