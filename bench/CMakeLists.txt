@@ -1,6 +1,6 @@
 enable_language(CXX)
 find_package(benchmark REQUIRED)
-find_package(dnnl 3.9 CONFIG QUIET) # the first with an RMS norm
+find_package(dnnl 3.9 CONFIG QUIET) # Debian's is older, and has no RMS norm
 set(NORMOPS_BENCH_PYTHON "" CACHE FILEPATH "A Python that has PyTorch, ONNX Runtime and ONNX")
 
 add_executable(normops_bench cases.cc copy.cc cores.cc main.cc measure.cc ours.cc output.cc
