@@ -16,6 +16,15 @@ static void include(problem p) {
   release(&p);
 }
 
+/* Another order of summation rarely changes y, so these hash many long sums themselves. */
+static void include_long_sums(normops_kind kind, dims shape, dims axes) {
+  problem p = begin(FORWARD, kind, NORMOPS_F32, shape);
+  set_axes(&p, axes);
+  for (role r = kind == NORMOPS_LAYER ? MEAN : VARIANCE; r <= VARIANCE; r++)
+    add(&p, r, NORMOPS_F64);
+  include(p);
+}
+
 int main(void) {
   static const int64_t widths[] = {5, 64, 131, 4200};
   generator random = seeded(1);
@@ -34,6 +43,10 @@ int main(void) {
       p.data = MIXED;
       include(p);
     }
+  include_long_sums(NORMOPS_RMS, DIMS(16, 1600), DIMS(1));
+  include_long_sums(NORMOPS_LAYER, DIMS(6, 10000), DIMS(1));
+  include_long_sums(NORMOPS_LAYER, DIMS(1600, 8), DIMS(0));
+  include_long_sums(NORMOPS_LAYER, DIMS(40, 6, 50), DIMS(0, 2));
   for (int i = 0; i < 400; i++)
     include(random_problem(&random, i % 4 ? FORWARD : BACKWARD, 400));
   printf("isa %s\nhash %016" PRIx64 "\n", normops_isa(), hash);
