@@ -14,19 +14,14 @@ typedef struct {
   Tile tile;       /* the current rows, whole */
   size_t row, end; /* the number of its first row, and the end of the range */
   size_t capacity;
-  bool far; /* the rows will not all be in L2 */
+  bool prefetch;
   Cursor cursor;
 } Batch;
 
-enum { LA = 16, NB = 24576, FB = 8192, AB = 64, PX = 1, MR = 8 };
+extern size_t LA, NB, FB, AB, PX, MR;
 /* A smaller y is more use to its consumer in the cache: see docs/performance.md. */
-#define MIN_STREAMED_BYTES ((size_t)LA << 20)
-enum {
-  L2_BYTES = 1 << 19,
-/* Data from further away must arrive while the batch before is written, so L1 has to hold both. */
-#define NEAR_BATCH_BYTES NB
-#define FAR_BATCH_BYTES FB
-};
+#define MIN_STREAMED_BYTES (LA << 20)
+#define CACHED_BYTES (PX << 10)
 
 INLINE bool should_stream(const Plan *plan) {
   const char *y = plan->data[OP_Y];
@@ -36,7 +31,7 @@ INLINE bool should_stream(const Plan *plan) {
 }
 
 INLINE size_t batch_capacity(const Batch *batch, size_t row_bytes, size_t min_rows) {
-  const size_t bytes = batch->far ? FAR_BATCH_BYTES : NEAR_BATCH_BYTES;
+  const size_t bytes = batch->prefetch ? FB : NB;
   const size_t rows = batch->end - batch->row;
   if (batch->sum.form & ACROSS || smaller(rows, MAX_BATCH) * row_bytes <= bytes)
     return MAX_BATCH;
@@ -57,7 +52,7 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->s_form = form & s_fields(form);
   batch->row = first;
   batch->end = end;
-  batch->far = (end - first) * row_bytes > L2_BYTES;
+  batch->prefetch = (end - first) * row_bytes > CACHED_BYTES || batch->sum.form & ACROSS;
   set_cursor(&plan->kept, &batch->cursor, first);
   UNROLLED
   for (int op = 0; op < TILE_OPERANDS; op++)
@@ -73,13 +68,6 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->state.offset = (float)plan->weight_offset;
 }
 
-/* How far the cursor is ahead of the tile. */
-INLINE uintptr_t bytes_ahead(const Batch *batch, int op) {
-  const Plan *plan = batch->plan;
-  return (uintptr_t)(plan->data[op] + offset_at(&plan->kept, &batch->cursor, op)) -
-         (uintptr_t)batch->tile.data[op];
-}
-
 INLINE bool next_batch(Batch *batch) {
   const Space *kept = &batch->plan->kept;
   Tile *tile = &batch->tile;
@@ -89,11 +77,11 @@ INLINE bool next_batch(Batch *batch) {
     return false;
   tile->lines = smaller(smaller(left, run_at(kept, &batch->cursor)), batch->capacity);
   place_tile(tile, batch->plan->data, kept, &batch->cursor);
-  tile->s_ahead = tile->x_ahead = 0;
+  tile->ahead = 0;
   if (left > tile->lines) {
     move_cursor(kept, &batch->cursor, tile->lines);
-    tile->s_ahead = bytes_ahead(batch, OP_S);
-    tile->x_ahead = batch->far && PX ? bytes_ahead(batch, OP_X) : 0;
+    const char *next = batch->plan->data[OP_S] + offset_at(kept, &batch->cursor, OP_S);
+    tile->ahead = batch->prefetch ? (uintptr_t)next - (uintptr_t)tile->data[OP_S] : 0;
   }
   return true;
 }

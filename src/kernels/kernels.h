@@ -92,10 +92,10 @@ typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
-  size_t first_row;           /* in the batch_state */
-  uintptr_t s_ahead, x_ahead; /* bytes from this batch to the next, for prefetching; 0 for none */
-  bool resume;                /* continue the sums instead of starting them */
-  bool stream;                /* store y past the cache */
+  size_t first_row; /* in the batch_state */
+  uintptr_t ahead;  /* bytes from this batch's s to the next one's, for prefetching */
+  bool resume;      /* continue the sums instead of starting them */
+  bool stream;      /* store y past the cache */
 } Tile;
 
 /* What the passes over one batch hand to each other, a value for each row. */

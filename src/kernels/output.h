@@ -7,7 +7,7 @@
 enum {
   STEP_REGS = 4,
   STEP = STEP_REGS * REG_LANES,
-  MIN_ALIGNED_LENGTH = 8 * STEP, /* shorter lines do not repay an extra partial store */
+  MIN_ALIGNED_LENGTH = 512, /* shorter lines do not repay an extra partial store */
 };
 
 typedef struct {
@@ -71,33 +71,34 @@ INLINE reg result_at(const Source *source, Form form, size_t at, size_t count) {
   return ready_for(type_of(form, OP_Y), form, result);
 }
 
-INLINE void write_part(const Source *source, Form form, size_t at, size_t end) {
-  ROLLED
-  for (; at < end; at += REG_LANES) {
-    const size_t count = smaller(end - at, REG_LANES);
-    reg_store(address(&source->line, form, OP_Y, at), type_of(form, OP_Y),
-              result_at(source, form, at, count), count);
-  }
+INLINE void write_reg(const Source *source, Form form, size_t at, size_t count) {
+  reg_store(address(&source->line, form, OP_Y, at), type_of(form, OP_Y),
+            result_at(source, form, at, count), count);
 }
 
 INLINE void write_step(const Source *source, Form form, size_t at, bool stream) {
+  Source step = *source; /* so that each register is at a constant offset */
+  UNROLLED
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    if (has(form, op) && !(form & UNIFORM && (op == OP_WEIGHT || op == OP_BIAS)))
+      step.line.data[op] = address(&source->line, form, op, at);
+  step.row += at;
   reg results[STEP_REGS];
   UNROLLED
   for (size_t part = 0; part < STEP_REGS; part++)
-    results[part] = result_at(source, form, at + part * REG_LANES, REG_LANES);
+    results[part] = result_at(&step, form, part * REG_LANES, REG_LANES);
   UNROLLED
   for (size_t part = 0; part < STEP_REGS; part += 2)
-    reg_store_pair(address(&source->line, form, OP_Y, at + part * REG_LANES), type_of(form, OP_Y),
+    reg_store_pair(address(&step.line, form, OP_Y, part * REG_LANES), type_of(form, OP_Y),
                    results[part], results[part + 1], stream);
 }
 
 /* An address, not a pointer: a shorter batch may follow, and a prefetch past it is harmless. */
-INLINE void prefetch_step(uintptr_t line, normops_dtype dtype, size_t at) {
-  const char *step =
-      (const char *)(line + at * dtype_size(dtype)); // NOLINT(performance-no-int-to-ptr)
+INLINE void prefetch(const Line *line, Form form, size_t at, size_t count, uintptr_t ahead) {
+  const uintptr_t wanted = (uintptr_t)address(line, form, OP_S, at) + ahead;
   UNROLLED
-  for (size_t byte = 0; byte < STEP * dtype_size(dtype); byte += CACHE_LINE)
-    __builtin_prefetch(step + byte);
+  for (size_t byte = 0; byte < count * dtype_size(type_of(form, OP_S)); byte += CACHE_LINE)
+    __builtin_prefetch((const char *)wanted + byte); // NOLINT(performance-no-int-to-ptr)
 }
 
 INLINE reg load_uniform(const Line *line, Form form, int op) {
@@ -121,40 +122,55 @@ INLINE void start_line(Source *source, Form form, size_t row) {
     source->bias = load_uniform(&source->line, form, OP_BIAS);
 }
 
+/* How a line is cut up. Short lines would spend much of their time working this out. */
+typedef struct {
+  size_t head, end_of_steps, end_of_regs, rest;
+} Cuts;
+
+INLINE Cuts cut_line(size_t head, size_t length) {
+  const size_t rest = (length - head) % REG_LANES;
+  return (Cuts){head, length - (length - head) % STEP, length - rest, rest};
+}
+
+/* Writes up to where y meets a cache line, as streaming stores need and ordinary ones prefer. */
+INLINE Cuts write_head(const Source *source, Form form, size_t length) {
+  const size_t gap = -(uintptr_t)source->line.data[OP_Y] % CACHE_LINE;
+  const size_t head = smaller(gap / dtype_size(type_of(form, OP_Y)), length);
+  ROLLED
+  for (size_t at = 0; at < head; at += REG_LANES)
+    write_reg(source, form, at, smaller(head - at, REG_LANES));
+  return cut_line(head, length);
+}
+
 INLINE void output_tile(const Tile *tile, Form form, const BatchState *state) {
-  const normops_dtype dtype = type_of(form, OP_Y);
-  const size_t length = tile->length, end = tile->first_row + tile->lines;
-  const bool stream = tile->stream && !(form & ACROSS);
-  const bool misaligned = ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE;
-  const bool align =
-      misaligned && !(form & ACROSS) && (stream || (HAS_MASKS && length >= MIN_ALIGNED_LENGTH));
-  const uintptr_t s_ahead = tile->s_ahead;
-  const bool prefetch_x = tile->x_ahead != 0;
-  uintptr_t next_x = (uintptr_t)tile->data[OP_X] + tile->x_ahead;
+  const size_t end = tile->first_row + tile->lines;
+  const uintptr_t ahead = tile->ahead;
+  const bool may_align = form & SPECIALIZED && !(form & ACROSS), stream = may_align && tile->stream;
+  const bool align = may_align && (stream || tile->length >= MIN_ALIGNED_LENGTH) &&
+                     ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE;
   Source source = {.line = line_of(tile, 0),
                    .state = state,
                    .row = tile->first_row,
                    .offset = reg_splat(state->offset)};
+  Cuts cuts = cut_line(0, tile->length);
   for (size_t row = tile->first_row; row < end; row++) {
     start_line(&source, form, row);
-    size_t at = 0;
-    if (form & SPECIALIZED) {
-      if (RARELY(align)) {
-        const size_t gap = -(uintptr_t)source.line.data[OP_Y] % CACHE_LINE;
-        at = smaller(gap / dtype_size(dtype), length);
-        write_part(&source, form, 0, at);
-      }
-      for (; at + STEP <= length; at += STEP) {
-        prefetch_step((uintptr_t)source.line.data[OP_S] + s_ahead, type_of(form, OP_S), at);
-        if (RARELY(prefetch_x)) /* x nearly always has y's type */
-          prefetch_step(next_x, dtype, at);
-        write_step(&source, form, at, stream);
-      }
+    if (RARELY(align))
+      cuts = write_head(&source, form, tile->length);
+    size_t at = cuts.head;
+    for (; form & SPECIALIZED && at < cuts.end_of_steps; at += STEP) {
+      if (RARELY(ahead))
+        prefetch(&source.line, form, at, STEP, ahead);
+      write_step(&source, form, at, stream);
     }
-    if (RARELY(at < length))
-      write_part(&source, form, at, length);
+    ROLLED
+    for (; at < cuts.end_of_regs; at += REG_LANES) {
+      prefetch(&source.line, form, at, REG_LANES, ahead);
+      write_reg(&source, form, at, REG_LANES);
+    }
+    if (cuts.rest)
+      write_reg(&source, form, cuts.end_of_regs, cuts.rest);
     advance(&source.line, form, tile->stride);
-    next_x += (uintptr_t)tile->stride[OP_X];
   }
 }
 

@@ -126,8 +126,8 @@ INLINE void sum_lanes(const LaneReader *reader, Form form, size_t steps, size_t 
   ROLLED
   for (; step < steps; step++)
     take_round(&total, reader, form, step, 1, count);
-  if (RARELY(extra))
-    take_round(&total, reader, form, step, 1, extra);
+  if (extra)
+    take_round(&total, reader, form, steps, 1, extra);
   store_floats(state->lane_products + slot, total.products);
   if (form & HAS_MEAN)
     store_floats(state->lane_sums + slot, total.sum);

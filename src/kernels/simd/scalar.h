@@ -12,7 +12,6 @@ typedef int32_t ireg;
 enum {
   REG_LANES = 1,
   HAS_FMA = 1,
-  HAS_MASKS = 0, /* whether part of a register moves as fast as all of it */
 };
 
 INLINE reg reg_splat(float value) { return value; }
