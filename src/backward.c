@@ -8,7 +8,8 @@
 
 enum {
   MAX_PARTITIONS = 32,
-  MIN_BATCH_ROWS = 8, /* they share one update of the sums */
+  SUMS_PER_LINE = CACHE_LINE / sizeof(double), /* no two shares have a cache line in common */
+  MIN_BATCH_ROWS = 8,                          /* they share one update of the sums */
 };
 
 typedef struct {
@@ -49,8 +50,13 @@ static void backward_rows(const Plan *plan, const KernelTable *kernels, size_t f
   Pass dx;
   prepare_pass(&dx, plan, kernels->output,
                z_and_g | (plan->form & (FIELD(OP_DX) | FIELD(OP_DRESIDUAL))), FIELD(OP_DX), 0);
+  Pass both;
+  prepare_pass(&both, plan, kernels->daffine, affine.form | dx.form, sums | FIELD(OP_DX), 0);
+  const bool at_once =
+      plan->form & sums && has(plan->form, OP_DX) && both.kernel && both.route != GATHERED;
   Batch batch;
-  start_batches(&batch, plan, kernels, FIELD(OP_S), first, end, plan->form & sums ? MR : 1);
+  start_batches(&batch, plan, kernels, FIELD(OP_S), first, end,
+                plan->form & sums ? MIN_BATCH_ROWS : 1);
   while (next_batch(&batch)) {
     uint64_t hard = measure(&batch).hard;
     if (hard != all_rows(batch.tile.lines)) {
@@ -58,8 +64,8 @@ static void backward_rows(const Plan *plan, const KernelTable *kernels, size_t f
       hard |= find_coefficients(&batch);
     }
     if (plan->form & sums) /* first, as dx may replace dy */
-      normops_run_except(plan, &affine, &batch.tile, &batch.state, hard);
-    if (has(plan->form, OP_DX))
+      normops_run_except(plan, at_once ? &both : &affine, &batch.tile, &batch.state, hard);
+    if (has(plan->form, OP_DX) && !at_once)
       normops_run_except(plan, &dx, &batch.tile, &batch.state, hard);
     for (; hard; hard &= hard - 1) {
       const Tile alone = rows_of(&batch.tile, (size_t)__builtin_ctzll(hard), 1);
@@ -86,9 +92,14 @@ static void NORMOPS_CALL backward_task(void *job, size_t index) {
 }
 
 static void merge_share(const Job *job, size_t share) {
-  double *restrict total = job->scratch;
-  for (size_t i = 0; i < job->share_size; i++)
-    total[i] += job->scratch[share * job->share_size + i];
+  double *total = job->scratch, *sums = total + share * job->share_size;
+  for (size_t line = 0; line < job->share_size; line += SUMS_PER_LINE) {
+    double merged[SUMS_PER_LINE];
+    UNROLLED
+    for (size_t i = 0; i < SUMS_PER_LINE; i++)
+      merged[i] = total[line + i] + sums[line + i];
+    memcpy(total + line, merged, sizeof merged);
+  }
 }
 
 /* Writes a tensor from its sums in row-major order; without sums, from zeros. */
@@ -128,7 +139,7 @@ static size_t redirect_to_sums(Call *call, int op) {
 
 static normops_status run_partitions(Job *job, size_t sum_count) {
   const Plan *plan = &job->plan;
-  const size_t elements = plan->rows * plan->cols, per_line = CACHE_LINE / sizeof(double);
+  const size_t elements = plan->rows * plan->cols;
   size_t most = smaller(smaller(MAX_PARTITIONS, plan->rows), elements / MIN_TASK_ELEMENTS);
   if (sum_count) {
     /* Clearing and merging a share costs about a row's work: worth it often only for the first few.
@@ -141,7 +152,7 @@ static normops_status run_partitions(Job *job, size_t sum_count) {
 
   const bool threaded = thread_count(plan) > 1 && job->partitions > 1;
   const size_t shares = threaded ? job->partitions : smaller(job->partitions, 2);
-  job->share_size = (sum_count + per_line - 1) / per_line * per_line;
+  job->share_size = (sum_count + SUMS_PER_LINE - 1) / SUMS_PER_LINE * SUMS_PER_LINE;
   size_t bytes = 0;
   if (sum_count && (__builtin_mul_overflow(job->share_size, shares * sizeof(double), &bytes) ||
                     !(job->scratch = aligned_alloc(CACHE_LINE, bytes)))) {

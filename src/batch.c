@@ -86,11 +86,3 @@ Verdict normops_review(Batch *batch, uint64_t doubtful) {
     state->rstd[lowest(rows)] = state->shift[lowest(rows)] = 0;
   return (Verdict){doubtful & ~constant, 0};
 }
-#include <stdlib.h>
-size_t AL = 512, LA = 16, NB = 24576, FB = 16384, AB = 64, PX = 4096, MR = 8;
-#define TUNE(v)                                                                                    \
-  if (getenv(#v))                                                                                  \
-    v = atoi(getenv(#v));
-__attribute__((constructor)) static void tune2(void) {
-  TUNE(LA) TUNE(AL) TUNE(NB) TUNE(FB) TUNE(AB) TUNE(PX) TUNE(MR)
-}

@@ -18,26 +18,34 @@ typedef struct {
   Cursor cursor;
 } Batch;
 
-extern size_t LA, NB, FB, AB, PX, MR;
-/* A smaller y is more use to its consumer in the cache: see docs/performance.md. */
-#define MIN_STREAMED_BYTES (LA << 20)
-#define CACHED_BYTES (PX << 10)
+/* Measured, not queried: docs/performance.md has the reasons. */
+enum {
+  MIN_STREAMED_BYTES = 24 << 20, /* of all the tensors: with less, y's consumer finds it in cache */
+  MIN_PREFETCHED_BYTES = 4 << 20,
+  BATCH_BYTES = 24 << 10,
+  PREFETCHED_BATCH_BYTES = 16 << 10, /* L1 has to hold the next one too */
+  L1_WAY_BYTES = 4096,
+  MAX_ALIASED_ROWS = 16, /* rows a whole number of ways apart compete for the same sets */
+};
 
 INLINE bool should_stream(const Plan *plan) {
+  const Form form = plan->form;
+  const size_t bytes_per_element =
+      dtype_size(type_of(form, OP_S)) + dtype_size(type_of(form, OP_X)) +
+      dtype_size(type_of(form, OP_RESIDUAL)) + dtype_size(type_of(form, OP_Y));
   const char *y = plan->data[OP_Y];
   /* In place, the lines are in the cache already. */
-  return plan->rows * plan->cols * dtype_size(type_of(plan->form, OP_Y)) >= MIN_STREAMED_BYTES &&
+  return (uint64_t)plan->rows * plan->cols * bytes_per_element >= MIN_STREAMED_BYTES &&
          y != plan->data[OP_S] && y != plan->data[OP_X] && y != plan->data[OP_RESIDUAL];
 }
 
 INLINE size_t batch_capacity(const Batch *batch, size_t row_bytes, size_t min_rows) {
-  const size_t bytes = batch->prefetch ? FB : NB;
   const size_t rows = batch->end - batch->row;
-  if (batch->sum.form & ACROSS || smaller(rows, MAX_BATCH) * row_bytes <= bytes)
+  if (batch->sum.form & ACROSS || rows == 1)
     return MAX_BATCH;
-  if (batch->tile.stride[OP_S] % 4096 == 0 && bytes / row_bytes > AB)
-    return AB;
-  return bytes / row_bytes < min_rows ? min_rows : bytes / row_bytes;
+  const size_t fitting = (batch->prefetch ? PREFETCHED_BATCH_BYTES : BATCH_BYTES) / row_bytes;
+  const size_t most = batch->tile.stride[OP_S] % L1_WAY_BYTES == 0 ? MAX_ALIASED_ROWS : MAX_BATCH;
+  return fitting < min_rows ? min_rows : smaller(fitting, most);
 }
 
 /* `summed` are the fields that the first pass reads. A batch has at least min_rows if it can. */
@@ -52,7 +60,7 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->s_form = form & s_fields(form);
   batch->row = first;
   batch->end = end;
-  batch->prefetch = (end - first) * row_bytes > CACHED_BYTES || batch->sum.form & ACROSS;
+  batch->prefetch = plan->rows * row_bytes > MIN_PREFETCHED_BYTES || batch->sum.form & ACROSS;
   set_cursor(&plan->kept, &batch->cursor, first);
   UNROLLED
   for (int op = 0; op < TILE_OPERANDS; op++)

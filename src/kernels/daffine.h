@@ -1,11 +1,9 @@
-/* Backward's sums down the rows: dweight += dy * z and dbias += dy. */
+/* Backward's sums down the rows: dweight += dy * z and dbias += dy. If the form has OP_DX, this
+ * writes dx on the way, which saves the output pass its loads. */
 #ifndef NORMOPS_DAFFINE_H
 #define NORMOPS_DAFFINE_H
 
-#include "line.h"
-
-/* Registers of columns that go down the rows together. */
-enum { STRIP = 4, STRIP_LENGTH = STRIP * REG_LANES };
+#include "output.h"
 
 INLINE void add_to_doubles(char *to, const float *values, size_t count) {
   double *totals = (double *)(void *)to;
@@ -13,49 +11,61 @@ INLINE void add_to_doubles(char *to, const float *values, size_t count) {
     totals[i] += values[i];
 }
 
-/* Sums `regs` registers of columns over some lines in fp32, then adds them to the doubles. */
+/* Some lines of a tile, and `regs` registers of `count` columns from column `at` on. */
+typedef struct {
+  size_t first, lines, at, regs, count;
+} Strip;
+
+/* Sums a strip in fp32, then adds that to the doubles that `wanted` has. */
 INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState *state,
-                      size_t first, size_t lines, size_t at, size_t regs, size_t count) {
-  reg dweight[STRIP], dbias[STRIP];
+                      Strip strip) {
+  reg dweight[STEP_REGS], dbias[STEP_REGS];
   UNROLLED
-  for (size_t part = 0; part < regs; part++)
+  for (size_t part = 0; part < STEP_REGS; part++)
     dweight[part] = dbias[part] = reg_splat(0);
-  const Line top = line_of(tile, first);
-  Line line = top;
-  for (size_t row = tile->first_row + first; lines > 0; lines--, row++) {
-    const RowScale scale = scale_of_row(state, form, row, REG_LANES);
+  const Line top = line_of(tile, strip.first);
+  const bool stream = tile->stream && !is_misaligned(tile);
+  const size_t first_row = tile->first_row + strip.first;
+  Source source = {.line = top, .state = state, .offset = reg_splat(state->offset)};
+  for (size_t row = first_row; row < first_row + strip.lines; row++) {
+    start_line(&source, form, row);
     UNROLLED
-    for (size_t part = 0; part < regs; part++) {
-      const reg dy = load(&line, form, OP_DY, at + part * REG_LANES, count);
-      const reg z = z_of(load(&line, form, OP_S, at + part * REG_LANES, count), form, scale);
+    for (size_t part = 0; part < strip.regs; part++) {
+      const size_t at = strip.at + part * REG_LANES;
+      const reg dy = load(&source.line, form, OP_DY, at, strip.count);
+      const reg z = z_of(load(&source.line, form, OP_S, at, strip.count), form, source.scale);
       dweight[part] = reg_fma(dy, z, dweight[part]);
       dbias[part] += dy;
     }
-    advance(&line, form, tile->stride);
+    if (has(form, OP_DX) && strip.regs == STEP_REGS)
+      write_step(&source, form, strip.at, stream);
+    else if (has(form, OP_DX))
+      write_reg(&source, form, strip.at, strip.count);
+    advance(&source.line, form, tile->stride);
   }
-  float dweights[STRIP_LENGTH], dbiases[STRIP_LENGTH];
+  float dweights[STEP], dbiases[STEP];
   UNROLLED
-  for (size_t part = 0; part < regs; part++) {
+  for (size_t part = 0; part < strip.regs; part++) {
     store_floats(dweights + part * REG_LANES, dweight[part]);
     store_floats(dbiases + part * REG_LANES, dbias[part]);
   }
   if (has(wanted, OP_DWEIGHT))
-    add_to_doubles(address(&top, wanted, OP_DWEIGHT, at), dweights, regs * count);
+    add_to_doubles(address(&top, wanted, OP_DWEIGHT, strip.at), dweights, strip.regs * strip.count);
   if (has(wanted, OP_DBIAS))
-    add_to_doubles(address(&top, wanted, OP_DBIAS, at), dbiases, regs * count);
+    add_to_doubles(address(&top, wanted, OP_DBIAS, strip.at), dbiases, strip.regs * strip.count);
 }
 
 INLINE void daffine_tile(const Tile *tile, Form form, Form wanted, const BatchState *state) {
   const bool shared = !(has(wanted, OP_DWEIGHT) && tile->stride[OP_DWEIGHT]) &&
                       !(has(wanted, OP_DBIAS) && tile->stride[OP_DBIAS]);
-  const size_t together = shared ? tile->lines : 1;
-  for (size_t first = 0; first < tile->lines; first += together) {
+  const size_t lines = shared ? tile->lines : 1;
+  for (size_t first = 0; first < tile->lines; first += lines) {
     size_t at = 0;
-    for (; form & SPECIALIZED && at + STRIP_LENGTH <= tile->length; at += STRIP_LENGTH)
-      sum_strip(tile, form, wanted, state, first, together, at, STRIP, REG_LANES);
+    for (; form & SPECIALIZED && at + STEP <= tile->length; at += STEP)
+      sum_strip(tile, form, wanted, state, (Strip){first, lines, at, STEP_REGS, REG_LANES});
     for (; at < tile->length; at += REG_LANES)
-      sum_strip(tile, form, wanted, state, first, together, at, 1,
-                smaller(tile->length - at, REG_LANES));
+      sum_strip(tile, form, wanted, state,
+                (Strip){first, lines, at, 1, smaller(tile->length - at, REG_LANES)});
   }
 }
 

@@ -84,7 +84,9 @@
   EACH_TYPE(ROW_OUTPUTS, FORM)                                                       \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUTS, FORM) EACH_16_BIT(MIXED_OUTPUTS, FORM))
 
-#define TENSOR_DAFFINE(FORM, T) FORM(daffine_##T, Z_AND_DY(T))
+#define TENSOR_DAFFINE(FORM, T)                                                      \
+  FORM(daffine_##T,                 Z_AND_DY(T))                                     \
+  FORM(daffine_and_dx_##T,          Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T))
 #define DAFFINE_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(TENSOR_DAFFINE, FORM))
 /* clang-format on */
 

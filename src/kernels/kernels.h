@@ -130,7 +130,8 @@ typedef struct {
    */
   uint64_t (*scale)(size_t rows, Form form, BatchState *state);
   KernelFinder *output;
-  /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. */
+  /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. With OP_DX it writes that
+   * too, but the finder returns NULL unless the form is a specialized one. */
   KernelFinder *daffine;
   /* Orders streaming stores before all later ones. */
   void (*fence)(void);

@@ -21,16 +21,8 @@ typedef struct {
 
 INLINE reg rounded_z(reg z, Form form) {
   const normops_dtype dtype = type_of(form, OPERANDS);
-  if (dtype == NORMOPS_F16) {
-#ifdef R16
-    const ureg sign = bits_of(z) & SIGN_BIT;
-    const reg mag = from_bits(bits_of(z) & ~SIGN_BIT), m = reg_max(mag, reg_splat(0x1.8p-14F));
-    return from_bits(bits_of(reg_fma(m, reg_splat(8192), reg_fma(m, reg_splat(-8192), mag))) |
-                     sign);
-#else
+  if (dtype == NORMOPS_F16)
     return reg_round(z, dtype);
-#endif
-  }
   if (dtype != NORMOPS_BF16)
     return z;
   if (form & GIVEN)
@@ -142,12 +134,16 @@ INLINE Cuts write_head(const Source *source, Form form, size_t length) {
   return cut_line(head, length);
 }
 
+INLINE bool is_misaligned(const Tile *tile) {
+  return ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE != 0;
+}
+
 INLINE void output_tile(const Tile *tile, Form form, const BatchState *state) {
   const size_t end = tile->first_row + tile->lines;
   const uintptr_t ahead = tile->ahead;
   const bool may_align = form & SPECIALIZED && !(form & ACROSS), stream = may_align && tile->stream;
-  const bool align = may_align && (stream || tile->length >= MIN_ALIGNED_LENGTH) &&
-                     ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE;
+  const bool align =
+      may_align && (stream || tile->length >= MIN_ALIGNED_LENGTH) && is_misaligned(tile);
   Source source = {.line = line_of(tile, 0),
                    .state = state,
                    .row = tile->first_row,

@@ -26,7 +26,7 @@ extern const KernelTable normops_avx512_kernels;
 #else
 KERNEL(any_sum, sum_tile(tile, form & ~SPECIALIZED, state))
 KERNEL(any_output, output_tile(tile, form & ~SPECIALIZED, state))
-KERNEL(any_daffine, daffine_tile(tile, form & ~(SPECIALIZED | SUMS_OF_ROWS), form, state))
+KERNEL(any_daffine, daffine_tile(tile, form &(FIELD(OP_S) | FIELD(OP_DY) | HAS_MEAN), form, state))
 #define OTHERWISE(pass) any_##pass
 #endif
 
@@ -42,7 +42,7 @@ static TileKernel *find_output(Form form) {
 
 static TileKernel *find_daffine(Form form) {
   switch (form & ~SUMS_OF_ROWS) { DAFFINE_FORMS(CASE) }
-  return OTHERWISE(daffine);
+  return has(form, OP_DX) ? NULL : OTHERWISE(daffine);
 }
 
 static void fence(void) { stream_fence(); }
