@@ -24,8 +24,6 @@ enum {
   MIN_PREFETCHED_BYTES = 4 << 20,
   BATCH_BYTES = 24 << 10,
   PREFETCHED_BATCH_BYTES = 16 << 10, /* L1 has to hold the next one too */
-  L1_WAY_BYTES = 4096,
-  MAX_ALIASED_ROWS = 16, /* rows a whole number of ways apart compete for the same sets */
 };
 
 INLINE bool should_stream(const Plan *plan) {
@@ -44,8 +42,7 @@ INLINE size_t batch_capacity(const Batch *batch, size_t row_bytes, size_t min_ro
   if (batch->sum.form & ACROSS || rows == 1)
     return MAX_BATCH;
   const size_t fitting = (batch->prefetch ? PREFETCHED_BATCH_BYTES : BATCH_BYTES) / row_bytes;
-  const size_t most = batch->tile.stride[OP_S] % L1_WAY_BYTES == 0 ? MAX_ALIASED_ROWS : MAX_BATCH;
-  return fitting < min_rows ? min_rows : smaller(fitting, most);
+  return fitting < min_rows ? min_rows : smaller(fitting, MAX_BATCH);
 }
 
 /* `summed` are the fields that the first pass reads. A batch has at least min_rows if it can. */

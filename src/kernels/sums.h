@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
   Line line;
   size_t at;
-  const ptrdiff_t *stride;
+  ptrdiff_t stride[TILE_OPERANDS]; /* ACROSS, from one element of a lane to the next */
   RowScale scale;
   reg offset;
 } LaneReader;
@@ -42,7 +42,7 @@ INLINE void take(Sums *into, const LaneReader *reader, Form form, size_t step, s
     UNROLLED
     for (int op = 0; op < TILE_OPERANDS; op++)
       if (has(form, op))
-        line.data[op] += (ptrdiff_t)(step * LANES) * reader->stride[op];
+        line.data[op] += (ptrdiff_t)step * reader->stride[op];
   } else {
     at += step * LANES;
   }
@@ -156,7 +156,10 @@ INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
 }
 
 INLINE void sum_across(const Tile *tile, Form form, BatchState *state) {
-  LaneReader reader = {.line = line_of(tile, 0), .stride = tile->stride};
+  LaneReader reader = {.line = line_of(tile, 0)};
+  UNROLLED
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    reader.stride[op] = (ptrdiff_t)((size_t)tile->stride[op] * LANES);
   for (size_t lane = 0; lane < LANES; lane++) {
     const size_t steps = tile->lines / LANES;
     const bool extra = lane < tile->lines % LANES;
