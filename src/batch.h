@@ -14,7 +14,7 @@ typedef struct {
   Tile tile;       /* the current rows, whole */
   size_t row, end; /* the number of its first row, and the end of the range */
   size_t capacity;
-  bool prefetch;
+  bool prefetch, prefetch_y;
   Cursor cursor;
 } Batch;
 
@@ -67,6 +67,9 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->tile.length = plan->cols;
   batch->tile.resume = false;
   batch->tile.stream = should_stream(plan);
+  batch->prefetch_y = batch->prefetch && !batch->tile.stream && min_rows == 1 &&
+                      type_of(plan->form, OP_Y) == type_of(form, OP_S) &&
+                      batch->tile.stride[OP_Y] == batch->tile.stride[OP_S];
   batch->state.per_element = plan->kind == NORMOPS_L2 ? 1 : 1 / (float)(ptrdiff_t)plan->cols;
   batch->state.added_eps = plan->clamp ? 0 : (float)plan->eps;
   batch->state.clamp_eps = plan->clamp ? (float)plan->eps : 0;
@@ -83,6 +86,7 @@ INLINE bool next_batch(Batch *batch) {
   tile->lines = smaller(smaller(left, run_at(kept, &batch->cursor)), batch->capacity);
   place_tile(tile, batch->plan->data, kept, &batch->cursor);
   tile->ahead = 0;
+  tile->to_y = batch->prefetch_y ? (uintptr_t)tile->data[OP_Y] - (uintptr_t)tile->data[OP_S] : 0;
   if (left > tile->lines) {
     move_cursor(kept, &batch->cursor, tile->lines);
     const char *next = batch->plan->data[OP_S] + offset_at(kept, &batch->cursor, OP_S);

@@ -68,7 +68,7 @@ static void run_gathered(const Plan *plan, const Pass *pass, const Tile *rows, B
   set_cursor(&plan->normalized, &cursor, first);
   Tile piece = *rows;
   place_tile(&piece, rows->data, &plan->normalized, &cursor);
-  piece.ahead = 0;
+  piece.ahead = piece.to_y = 0;
   piece.stream = false;
   double *unused = staging;
   for (int op = 0; op < TILE_OPERANDS; op++) {

@@ -93,7 +93,8 @@ typedef struct {
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
   size_t first_row; /* in the batch_state */
-  uintptr_t ahead;  /* bytes from this batch's s to the next one's, for prefetching */
+  uintptr_t ahead;  /* for the output pass to prefetch: bytes from s to the next batch's s, or 0 */
+  uintptr_t to_y;   /* for the sum pass to prefetch: bytes from s to y, or 0 */
   bool resume;      /* continue the sums instead of starting them */
   bool stream;      /* store y past the cache */
 } Tile;

@@ -39,6 +39,19 @@ INLINE reg load(const Line *line, Form form, int op, size_t at, size_t count) {
   return reg_load(address(line, form, op, at), type_of(form, op), count);
 }
 
+/* What lies `ahead` bytes after some elements of s. It need not exist: a prefetch cannot fault. */
+INLINE void prefetch(const Line *line, Form form, size_t at, size_t count, uintptr_t ahead) {
+  const uintptr_t start = (uintptr_t)address(line, form, OP_S, at) + ahead;
+  UNROLLED
+  for (size_t byte = 0; byte < count * dtype_size(type_of(form, OP_S)); byte += CACHE_LINE) {
+    const char *wanted = (const char *)(start + byte); // NOLINT(performance-no-int-to-ptr)
+    if (form & ACROSS)                                 /* a batch of columns seldom fits L1 */
+      __builtin_prefetch(wanted, 0, 2);
+    else
+      __builtin_prefetch(wanted);
+  }
+}
+
 INLINE reg load_floats(const float *from) { return reg_load(from, NORMOPS_F32, REG_LANES); }
 INLINE void store_floats(float *to, reg value) { reg_store(to, NORMOPS_F32, value, REG_LANES); }
 

@@ -85,19 +85,6 @@ INLINE void write_step(const Source *source, Form form, size_t at, bool stream) 
                    results[part], results[part + 1], stream);
 }
 
-/* An address, not a pointer: a shorter batch may follow, and a prefetch past it is harmless. */
-INLINE void prefetch(const Line *line, Form form, size_t at, size_t count, uintptr_t ahead) {
-  const uintptr_t start = (uintptr_t)address(line, form, OP_S, at) + ahead;
-  UNROLLED
-  for (size_t byte = 0; byte < count * dtype_size(type_of(form, OP_S)); byte += CACHE_LINE) {
-    const char *wanted = (const char *)start + byte; // NOLINT(performance-no-int-to-ptr)
-    if (form & ACROSS)                               /* a batch of columns seldom fits L1 */
-      __builtin_prefetch(wanted, 0, 2);
-    else
-      __builtin_prefetch(wanted);
-  }
-}
-
 INLINE reg load_uniform(const Line *line, Form form, int op) {
   const reg first = load(line, form, op, 0, 1);
   float value;

@@ -24,6 +24,7 @@ typedef struct {
   ptrdiff_t stride[TILE_OPERANDS]; /* ACROSS, from one element of a lane to the next */
   RowScale scale;
   reg offset;
+  uintptr_t to_y;
 } LaneReader;
 
 INLINE reg add_and_store_s(const Line *line, Form form, size_t at, size_t count) {
@@ -101,6 +102,9 @@ INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size
       partial[way] = (Sums){reg_splat(0), reg_splat(0)};
     do {
       take_round(partial, reader, form, step, ways, count);
+      if (form & SPECIALIZED && !(form & (ACROSS | RECENTRED | FIELD(OP_X))) &&
+          RARELY(reader->to_y) && reader->at == 0)
+        prefetch(&reader->line, form, step * LANES, ways * LANES, reader->to_y);
       step += ways;
     } while (step < end);
     UNROLLED
@@ -148,7 +152,8 @@ INLINE void sum_line(LaneReader *reader, Form form, size_t length, bool resume, 
 INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
   const size_t length = tile->length, end = tile->first_row + tile->lines;
   const bool resume = tile->resume;
-  LaneReader reader = {.line = line_of(tile, 0), .offset = reg_splat(state->offset)};
+  LaneReader reader = {
+      .line = line_of(tile, 0), .offset = reg_splat(state->offset), .to_y = tile->to_y};
   for (size_t row = tile->first_row; row < end; row++) {
     sum_line(&reader, form, length, resume, state, row);
     advance(&reader.line, form, tile->stride);
