@@ -1,6 +1,5 @@
-/* Runs a checked backward call. The rows are cut into partitions by shape alone. Each sums its
- * share of dweight and dbias in doubles, and the shares are merged in order, whoever computed them.
- */
+/* Runs a checked backward call. The rows are cut into partitions by shape alone. Each sums its own
+ * share of dweight and dbias in doubles, and the shares are merged in order, whoever made them. */
 #include "batch.h"
 #include "elements.h"
 #include "exact.h"
@@ -32,7 +31,8 @@ static uint64_t find_coefficients(Batch *batch) {
     const bool clamped = batch->plan->clamp && sqrtf(state->variance[row]) < state->clamp_eps;
     state->mean_g[row] = has_mean ? state->sum[row] * per_element : 0;
     state->mean_gz[row] = clamped ? 0 : state->products[row] * per_element;
-    if (size != 0 && !(size > 0x1p-64F && size < INFINITY))
+    /* Sums of 0 nearly always mean a dy of 0. Only a large rstd could magnify what they hide. */
+    if (size == 0 ? state->rstd[row] > 0x1p20F : !(size > 0x1p-64F && size < INFINITY))
       hard |= (uint64_t)1 << row;
   }
   return hard;
@@ -142,8 +142,7 @@ static normops_status run_partitions(Job *job, size_t sum_count) {
   const size_t elements = plan->rows * plan->cols;
   size_t most = smaller(smaller(MAX_PARTITIONS, plan->rows), elements / MIN_TASK_ELEMENTS);
   if (sum_count) {
-    /* Clearing and merging a share costs about a row's work: worth it often only for the first few.
-     */
+    /* Clearing and merging a share costs a row or two, so only the first few may be small. */
     const size_t terms = elements / sum_count;
     most = smaller(most, terms >= 128 ? terms / 32 : smaller(4, terms / 4));
   }
@@ -167,7 +166,7 @@ static normops_status run_partitions(Job *job, size_t sum_count) {
     const size_t share = smaller(partition, shares - 1);
     if (!threaded)
       run_partition(job, partition, share);
-    if (share > 0)
+    if (share > 0 && sum_count)
       merge_share(job, share);
   }
   return NORMOPS_OK;

@@ -1,5 +1,7 @@
 /* What ordinary rows do not pay for: more than one chunk, and a second look at a doubtful row. */
 #include "batch.h"
+#include "exact.h"
+#include <float.h>
 
 void normops_reduce(Batch *batch, const Pass *pass) {
   const size_t rows = batch->tile.lines, cols = batch->plan->cols;
@@ -69,20 +71,21 @@ Verdict normops_review(Batch *batch, uint64_t doubtful) {
   if (!silent)
     return (Verdict){doubtful, 0};
 
-  /* All silent rows have the rstd of eps alone, which is right if eps dwarfs what underflowed. */
-  const float rstd = state->rstd[lowest(silent)];
-  const bool eps_decides = rstd >= 1 / MAX_NORM && rstd * rstd <= 1 / MIN_VARIANCE;
-  if (eps_decides && !(plan->form & (FIELD(OP_MEAN) | FIELD(OP_VARIANCE))))
-    return (Verdict){doubtful & ~silent, 0};
-  if (!eps_decides && plan->eps != 0)
+  /* A constant row has the norm of eps alone. So has any silent row, if eps dwarfs what it lost. */
+  const double rstd = normops_known_statistics(plan, 0, 0).rstd;
+  if (rstd != 0 && !(rstd >= 1 / MAX_NORM && rstd <= FLT_MAX))
     return (Verdict){doubtful, 0};
-
-  const Pass magnified = another_sum(batch, RECENTRED | MAGNIFIED);
-  normops_reduce(batch, &magnified);
-  const uint64_t constant = silent_among(state, silent, false);
-  if (eps_decides)
-    return (Verdict){doubtful & ~silent, silent & ~constant};
-  for (uint64_t rows = constant; rows; rows &= rows - 1)
-    state->rstd[lowest(rows)] = state->shift[lowest(rows)] = 0;
-  return (Verdict){doubtful & ~constant, 0};
+  const bool eps_decides = rstd != 0 && rstd * rstd <= 1 / MIN_VARIANCE;
+  uint64_t tiny = 0;
+  if (!eps_decides || plan->form & (FIELD(OP_MEAN) | FIELD(OP_VARIANCE))) {
+    const Pass magnified = another_sum(batch, RECENTRED | MAGNIFIED);
+    normops_reduce(batch, &magnified);
+    tiny = silent & ~silent_among(state, silent, false);
+  }
+  for (uint64_t rows = silent; rows; rows &= rows - 1) {
+    state->rstd[lowest(rows)] = (float)rstd;
+    state->shift[lowest(rows)] = 0;
+  }
+  const uint64_t hard = doubtful & ~silent;
+  return eps_decides ? (Verdict){hard, tiny} : (Verdict){hard | tiny, 0};
 }

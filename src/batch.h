@@ -2,6 +2,7 @@
 #ifndef NORMOPS_BATCH_H
 #define NORMOPS_BATCH_H
 
+#include "caching.h"
 #include "dispatch.h"
 #include "walk.h"
 
@@ -14,36 +15,9 @@ typedef struct {
   Tile tile;       /* the current rows, whole */
   size_t row, end; /* the number of its first row, and the end of the range */
   size_t capacity;
-  bool prefetch, prefetch_y;
+  Caching caching;
   Cursor cursor;
 } Batch;
-
-/* Measured, not queried: docs/performance.md has the reasons. */
-enum {
-  MIN_STREAMED_BYTES = 24 << 20, /* of all the tensors: with less, y's consumer finds it in cache */
-  MIN_PREFETCHED_BYTES = 4 << 20,
-  BATCH_BYTES = 24 << 10,
-  PREFETCHED_BATCH_BYTES = 16 << 10, /* L1 has to hold the next one too */
-};
-
-INLINE bool should_stream(const Plan *plan) {
-  const Form form = plan->form;
-  const size_t bytes_per_element =
-      dtype_size(type_of(form, OP_S)) + dtype_size(type_of(form, OP_X)) +
-      dtype_size(type_of(form, OP_RESIDUAL)) + dtype_size(type_of(form, OP_Y));
-  const char *y = plan->data[OP_Y];
-  /* In place, the lines are in the cache already. */
-  return (uint64_t)plan->rows * plan->cols * bytes_per_element >= MIN_STREAMED_BYTES &&
-         y != plan->data[OP_S] && y != plan->data[OP_X] && y != plan->data[OP_RESIDUAL];
-}
-
-INLINE size_t batch_capacity(const Batch *batch, size_t row_bytes, size_t min_rows) {
-  const size_t rows = batch->end - batch->row;
-  if (batch->sum.form & ACROSS || rows == 1)
-    return MAX_BATCH;
-  const size_t fitting = (batch->prefetch ? PREFETCHED_BATCH_BYTES : BATCH_BYTES) / row_bytes;
-  return fitting < min_rows ? min_rows : smaller(fitting, MAX_BATCH);
-}
 
 /* `summed` are the fields that the first pass reads. A batch has at least min_rows if it can. */
 INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *kernels, Form summed,
@@ -57,23 +31,26 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->s_form = form & s_fields(form);
   batch->row = first;
   batch->end = end;
-  batch->prefetch = plan->rows * row_bytes > MIN_PREFETCHED_BYTES || batch->sum.form & ACROSS;
+  choose_caching(&batch->caching, plan, batch->sum.form, row_bytes);
+  batch->capacity = MAX_BATCH;
+  if (end - first > min_rows && !(batch->sum.form & ACROSS)) {
+    const size_t fitting = batch->caching.batch_bytes / row_bytes;
+    batch->capacity = fitting < min_rows ? min_rows : smaller(fitting, MAX_BATCH);
+  }
   set_cursor(&plan->kept, &batch->cursor, first);
   UNROLLED
   for (int op = 0; op < TILE_OPERANDS; op++)
     batch->tile.stride[op] = plan->kept.stride[0][op];
-  batch->capacity = batch_capacity(batch, row_bytes, min_rows);
   batch->tile.lines = batch->tile.first_row = 0;
   batch->tile.length = plan->cols;
   batch->tile.resume = false;
-  batch->tile.stream = should_stream(plan);
-  batch->prefetch_y = batch->prefetch && !batch->tile.stream && min_rows == 1 &&
-                      type_of(plan->form, OP_Y) == type_of(form, OP_S) &&
-                      batch->tile.stride[OP_Y] == batch->tile.stride[OP_S];
+  batch->tile.stream = batch->caching.stream;
+  batch->tile.sum_ahead = batch->caching.sum_ahead;
   batch->state.per_element = plan->kind == NORMOPS_L2 ? 1 : 1 / (float)(ptrdiff_t)plan->cols;
   batch->state.added_eps = plan->clamp ? 0 : (float)plan->eps;
   batch->state.clamp_eps = plan->clamp ? (float)plan->eps : 0;
-  batch->state.offset = (float)plan->weight_offset;
+  /* A NaN's payload must not reach the bf16 rounding: see ready_for. */
+  batch->state.offset = isnan(plan->weight_offset) ? NAN : (float)plan->weight_offset;
 }
 
 INLINE bool next_batch(Batch *batch) {
@@ -86,12 +63,12 @@ INLINE bool next_batch(Batch *batch) {
   tile->lines = smaller(smaller(left, run_at(kept, &batch->cursor)), batch->capacity);
   place_tile(tile, batch->plan->data, kept, &batch->cursor);
   tile->ahead = 0;
-  tile->to_y = batch->prefetch_y ? (uintptr_t)tile->data[OP_Y] - (uintptr_t)tile->data[OP_S] : 0;
-  if (left > tile->lines) {
-    move_cursor(kept, &batch->cursor, tile->lines);
-    const char *next = batch->plan->data[OP_S] + offset_at(kept, &batch->cursor, OP_S);
-    tile->ahead = batch->prefetch ? (uintptr_t)next - (uintptr_t)tile->data[OP_S] : 0;
-  }
+  if (left == tile->lines)
+    return true;
+  move_cursor(kept, &batch->cursor, tile->lines);
+  if (batch->caching.prefetch_next)
+    tile->ahead = (uintptr_t)(batch->plan->data[OP_S] + offset_at(kept, &batch->cursor, OP_S)) -
+                  (uintptr_t)tile->data[OP_S];
   return true;
 }
 

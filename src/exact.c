@@ -1,5 +1,6 @@
 #include "exact.h"
 #include "elements.h"
+#include <limits.h>
 
 enum { PIECE = 128, WAYS = 4 };
 
@@ -155,6 +156,7 @@ ExactStatistics normops_exact_statistics(const Plan *plan, const Tile *row, Form
   of.norm = combine(plan, deviation / of.scale, eps_term);
   of.rstd = isnormal(of.norm) || deviation == 0 ? reciprocal(of.norm) : of.scale / scaled_norm;
   of.divisor = scaled_norm == 0 ? INFINITY : scaled_norm;
+  of.clamped = plan->clamp && deviation < eps_term * of.scale;
   return of;
 }
 
@@ -190,7 +192,7 @@ static double multiply_add(double a, double b, double c) {
 
 void normops_exact_output(const Plan *plan, const Tile *row, Form s_form,
                           const ExactStatistics *statistics) {
-  const normops_dtype z_type = type_of(plan->form, OPERANDS);
+  const normops_dtype z_type = type_of(plan->form, ROUNDED_Z);
   EACH_PIECE (piece, plan, row) {
     double y[PIECE], w[PIECE], bias[PIECE];
     read_z(&piece, s_form, statistics, y);
@@ -202,45 +204,80 @@ void normops_exact_output(const Plan *plan, const Tile *row, Form s_form,
   }
 }
 
-static void read_g(const Piece *piece, const double *dy, double *g) {
+/* g = dy * w / 2^exponent */
+static void read_g(const Piece *piece, int exponent, double *g) {
+  double dy[PIECE];
+  move(READ_DOUBLES, piece, OP_DY, dy);
   read_w(piece, g);
+  for (size_t i = 0; i < piece->count; i++) {
+    int of_dy = 0, of_w = 0;
+    const double product = exponent ? frexp(dy[i], &of_dy) * frexp(g[i], &of_w) : dy[i] * g[i];
+    g[i] = exponent ? ldexp(product, of_dy + of_w - exponent) : product;
+  }
+}
+
+/* The exponent of the largest dy * w if F64 data takes it near the ends of the range, else 0. */
+static int exponent_of_g(const Plan *plan, const Tile *row) {
+  int largest = INT_MIN;
+  EACH_PIECE (piece, plan, row) {
+    double dy[PIECE], w[PIECE];
+    move(READ_DOUBLES, &piece, OP_DY, dy);
+    read_w(&piece, w);
+    for (size_t i = 0; i < piece.count; i++) {
+      const double size = fabs(dy[i] * w[i]);
+      int exponent = 0;
+      if (dy[i] == 0 || w[i] == 0 || !isfinite(dy[i]) || !isfinite(w[i]))
+        continue;
+      if (!(size > 0x1p-800 && size < 0x1p800))
+        exponent = ilogb(dy[i]) + ilogb(w[i]);
+      largest = exponent > largest ? exponent : largest;
+    }
+  }
+  return largest == INT_MIN ? 0 : largest;
+}
+
+static void add_affine_gradients(const Piece *piece, double *z) {
+  double dy[PIECE];
+  move(READ_DOUBLES, piece, OP_DY, dy);
   for (size_t i = 0; i < piece->count; i++)
-    g[i] *= dy[i];
+    z[i] *= dy[i];
+  if (has(piece->plan->form, OP_DWEIGHT))
+    move(ADD_DOUBLES, piece, OP_DWEIGHT, z);
+  if (has(piece->plan->form, OP_DBIAS))
+    move(ADD_DOUBLES, piece, OP_DBIAS, dy);
+}
+
+/* slope * 2^exponent * rstd + dresidual, even where a factor is beyond a double. */
+static double finish_dx(double slope, int exponent, const ExactStatistics *of, double dresidual) {
+  if (exponent == 0 && isnormal(of->rstd))
+    return multiply_add(slope, of->rstd, dresidual);
+  int of_divisor = 0;
+  const double divisor = isfinite(of->divisor) ? frexp(of->divisor, &of_divisor) : of->divisor;
+  return ldexp(slope / divisor, exponent + ilogb(of->scale) - of_divisor) + dresidual;
 }
 
 void normops_exact_gradients(const Plan *plan, const Tile *row) {
   const Form s_form = plan->form & FIELD(OP_S);
   const ExactStatistics of = normops_exact_statistics(plan, row, s_form);
-  double z[PIECE], dy[PIECE], g[PIECE];
+  const int exponent = type_of(s_form, OP_S) == NORMOPS_F64 ? exponent_of_g(plan, row) : 0;
+  double z[PIECE], g[PIECE], dx[PIECE];
   Totals totals = {{0, 0}, {0, 0}};
   EACH_PIECE (piece, plan, row) {
     read_z(&piece, s_form, &of, z);
-    move(READ_DOUBLES, &piece, OP_DY, dy);
-    read_g(&piece, dy, g);
+    read_g(&piece, exponent, g);
     add_products(&totals, g, z, piece.count);
-    for (size_t i = 0; i < piece.count; i++)
-      z[i] *= dy[i];
-    if (has(plan->form, OP_DWEIGHT))
-      move(ADD_DOUBLES, &piece, OP_DWEIGHT, z);
-    if (has(plan->form, OP_DBIAS))
-      move(ADD_DOUBLES, &piece, OP_DBIAS, dy);
+    add_affine_gradients(&piece, z);
   }
   if (!has(plan->form, OP_DX))
     return;
-  const bool clamped = plan->clamp && of.divisor == plan->eps * of.scale;
   const double mean_g = plan->form & HAS_MEAN ? totals.sum.value / divisor_of_sums(plan) : 0;
-  const double mean_gz = clamped ? 0 : totals.products.value / divisor_of_sums(plan);
+  const double mean_gz = of.clamped ? 0 : totals.products.value / divisor_of_sums(plan);
   EACH_PIECE (piece, plan, row) {
-    double dx[PIECE];
     read_z(&piece, s_form, &of, z);
-    move(READ_DOUBLES, &piece, OP_DY, dy);
-    read_g(&piece, dy, g);
+    read_g(&piece, exponent, g);
     read_or(&piece, OP_DRESIDUAL, -0.0, dx);
-    for (size_t i = 0; i < piece.count; i++) {
-      const double slope = g[i] - mean_g - z[i] * mean_gz;
-      dx[i] = isnormal(of.rstd) ? multiply_add(slope, of.rstd, dx[i])
-                                : slope / of.divisor * of.scale + dx[i];
-    }
+    for (size_t i = 0; i < piece.count; i++)
+      dx[i] = finish_dx(g[i] - mean_g - z[i] * mean_gz, exponent, &of, dx[i]);
     move(WRITE_DOUBLES, &piece, OP_DX, dx);
   }
 }

@@ -8,6 +8,7 @@
 typedef struct {
   double mean, variance, rstd, norm;
   double scale, centre, drift, divisor; /* z = (s * scale - centre - drift) / divisor */
+  bool clamped;                         /* the norm is L2_CLAMP's eps */
 } ExactStatistics;
 
 ExactStatistics normops_exact_statistics(const Plan *plan, const Tile *row, Form s_form);

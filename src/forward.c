@@ -51,8 +51,7 @@ static ExactStatistics statistics_of(const Batch *batch, size_t row, bool exact,
   return normops_exact_statistics(plan, &alone, batch->s_form);
 }
 
-/* A batch with hard rows, or statistics in or out. These are written last, as they may replace x.
- */
+/* A batch with hard rows or statistics. Those are written last, as they may replace x. */
 __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass *output,
                                                        Verdict verdict) {
   const Plan *plan = batch->plan;
@@ -92,8 +91,8 @@ static void forward_rows(const Plan *plan, const KernelTable *kernels, size_t fi
   Batch batch;
   start_batches(&batch, plan, kernels, FIELD(OP_S) | FIELD(OP_RESIDUAL) | FIELD(OP_X), first, end,
                 1);
-  const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(OPERANDS) | HAS_MEAN |
-                      HAS_OFFSET | (has(form, OPERANDS) ? GIVEN : 0);
+  const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(ROUNDED_Z) |
+                      HAS_MEAN | HAS_OFFSET | (has(form, ROUNDED_Z) ? GIVEN : 0);
   Pass output;
   prepare_pass(&output, plan, kernels->output, batch.s_form | (form & wanted), FIELD(OP_Y),
                ACROSS | UNIFORM);

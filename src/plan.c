@@ -92,7 +92,7 @@ void normops_plan(Plan *plan, const Call *call) {
   if (args->flags & NORMOPS_ROUND_BEFORE_WEIGHT && has(form, OP_Y)) {
     const normops_dtype x = args->x->dtype, y = type_of(form, OP_Y);
     const normops_dtype narrower = dtype_size(x) < dtype_size(y) ? x : y;
-    form |= dtype_size(narrower) == 2 ? ROUND_Z(narrower) : 0;
+    form |= dtype_size(narrower) == 2 ? TYPED(ROUNDED_Z, narrower) : 0;
   }
   plan->form = form;
   merge_axes(&plan->kept, call, ((1U << args->x->ndim) - 1) & ~call->normalized);

@@ -17,7 +17,7 @@ typedef struct {
   const normops_executor *executor;
   Form form; /* every operand's type, and the options that hold for the whole call */
   size_t rows, cols;
-  char *data[OPERANDS];    /* an absent operand has some valid pointer and strides of 0 */
+  char *data[OPERANDS];    /* an absent tile operand has some valid pointer and strides of 0 */
   InnerAxis along, across; /* the innermost normalized axis, and the innermost kept one */
   Form even;               /* the operands for which one stride covers a whole row */
   Space kept, normalized;

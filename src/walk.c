@@ -7,11 +7,11 @@ enum {
   STAGING_BYTES = sizeof(float) * 3 * BLOCK,
 };
 
-static bool try_in_place(Pass *pass, const InnerAxis *axis, Form abilities) {
+static bool try_in_place(Pass *pass, const InnerAxis *axis, Form traits) {
   const Form used = pass->form & TILE_FIELDS;
   const Form affine = used & (FIELD(OP_WEIGHT) | FIELD(OP_BIAS));
   if (used & ~axis->contiguous) {
-    if (!(abilities & UNIFORM) || used & ~affine & ~axis->contiguous || affine & ~axis->constant)
+    if (!(traits & UNIFORM) || used & ~affine & ~axis->contiguous || affine & ~axis->constant)
       return false;
     pass->form |= UNIFORM;
   }
@@ -19,14 +19,14 @@ static bool try_in_place(Pass *pass, const InnerAxis *axis, Form abilities) {
   return true;
 }
 
-void normops_choose_route(const Plan *plan, Pass *pass, Form abilities) {
+void normops_choose_route(const Plan *plan, Pass *pass, Form traits) {
   pass->route = GATHERED;
   if (pass->ordered && pass->form & TILE_FIELDS & ~plan->even)
     return;
-  if (plan->normalized.shape[0] >= MIN_LINE && try_in_place(pass, &plan->along, abilities))
+  if (plan->normalized.shape[0] >= MIN_LINE && try_in_place(pass, &plan->along, traits))
     return;
-  if (abilities & ACROSS && plan->kept.shape[0] >= MIN_LINE / 2 &&
-      try_in_place(pass, &plan->across, abilities))
+  if (traits & ACROSS && plan->kept.shape[0] >= MIN_LINE / 2 &&
+      try_in_place(pass, &plan->across, traits))
     pass->form |= ACROSS;
 }
 
@@ -68,7 +68,7 @@ static void run_gathered(const Plan *plan, const Pass *pass, const Tile *rows, B
   set_cursor(&plan->normalized, &cursor, first);
   Tile piece = *rows;
   place_tile(&piece, rows->data, &plan->normalized, &cursor);
-  piece.ahead = piece.to_y = 0;
+  piece.ahead = piece.sum_ahead = 0;
   piece.stream = false;
   double *unused = staging;
   for (int op = 0; op < TILE_OPERANDS; op++) {

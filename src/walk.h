@@ -16,23 +16,21 @@ typedef struct {
   bool ordered;
 } Pass;
 
-/* What a kernel demands, and what it can do besides ACROSS and UNIFORM, which are options too. */
-#define ORDERED OPTION(10) /* a reduction: its tiles must be whole blocks, in order */
-
-void normops_choose_route(const Plan *plan, Pass *pass, Form abilities);
+/* `traits` has ORDERED if the kernel needs it, and ACROSS and UNIFORM if it can take them. */
+void normops_choose_route(const Plan *plan, Pass *pass, Form traits);
 
 void normops_walk(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
                   size_t first, size_t count);
 
 /* In place, since copying a struct just written stalls on store forwarding. */
 INLINE void prepare_pass(Pass *pass, const Plan *plan, KernelFinder *find, Form form, Form written,
-                         Form abilities) {
+                         Form traits) {
   pass->form = form;
   pass->written = written;
   pass->route = WHOLE_ROWS;
-  pass->ordered = abilities & ORDERED;
+  pass->ordered = traits & ORDERED;
   if (form & TILE_FIELDS & ~(plan->along.contiguous & plan->even))
-    normops_choose_route(plan, pass, abilities);
+    normops_choose_route(plan, pass, traits);
   pass->kernel = find(pass->form);
 }
 

@@ -11,6 +11,7 @@
 #define ADD(X_T, S_T) (AS(X, X_T) | AS(RESIDUAL, S_T) | AS(S, S_T))
 #define S_TO_Y(T) (AS(S, T) | AS(Y, T))
 #define LAYER(T, AFFINE_T) (S_TO_Y(T) | AS(WEIGHT, AFFINE_T) | AS(BIAS, AFFINE_T) | HAS_MEAN)
+#define ROUND_TO(T) TYPED(ROUNDED_Z, NORMOPS_##T)
 #define Z_AND_DY(T) (AS(S, T) | AS(DY, T) | HAS_MEAN | GRADIENT)
 
 /* avx512bf16 would compile the other types just as avx512 does, so it borrows that tier's. */
@@ -79,7 +80,6 @@
   FORM(group_##T##_by_F32,          LAYER(T, F32) | UNIFORM)                         \
   FORM(layer_across_##T##_by_F32,   LAYER(T, F32) | UNIFORM | ACROSS)                \
   FORM(dx_##T##_by_F32,             Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, F32))
-#define ROUND_TO(T) ROUND_Z(NORMOPS_##T)
 #define OUTPUT_FORMS(FORM)                                                           \
   EACH_TYPE(ROW_OUTPUTS, FORM)                                                       \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUTS, FORM) EACH_16_BIT(MIXED_OUTPUTS, FORM))

@@ -1,6 +1,4 @@
-/* What a tier offers to the front end. Kernels see tiles of contiguous lines: no tensors, no
- * errors.
- */
+/* What a tier offers. Kernels see tiles of contiguous lines, and know no tensors or errors. */
 #ifndef NORMOPS_KERNELS_H
 #define NORMOPS_KERNELS_H
 
@@ -49,6 +47,7 @@ enum operand {
   OP_RSTD,
   OP_NORM,
   OPERANDS,
+  ROUNDED_Z = OPERANDS, /* not a tensor: in a form, the type that z is rounded to, if any */
   /* Other gradients take the place of their forward tensor, which backward does not use. */
   OP_DRESIDUAL = OP_RESIDUAL,
   OP_DY = OP_X,
@@ -63,18 +62,18 @@ typedef uint64_t Form;
 #define FIELD(operand) TYPED(operand, 15)
 #define TILE_FIELDS (TYPED(TILE_OPERANDS, 1) - 1)
 #define SUMS_OF_ROWS (FIELD(OP_DWEIGHT) | FIELD(OP_DBIAS))
-#define ROUND_Z(dtype) TYPED(OPERANDS, dtype)
-#define OPTION(number) (TYPED(OPERANDS + 1, 1) << (number))
+#define OPTION(number) (TYPED(ROUNDED_Z + 1, 1) << (number))
 #define HAS_MEAN OPTION(0)
 #define HAS_OFFSET OPTION(1)
 #define RECENTRED OPTION(2) /* sum s - centre */
 #define MAGNIFIED OPTION(3) /* scale up so that no square underflows */
-#define GIVEN OPTION(4)     /* z may be of any size */
+#define GIVEN OPTION(4)     /* the caller's statistics, so z may be of any size */
 #define ACROSS OPTION(5)  /* a line holds one element of each row, instead of a piece of one row */
 #define UNIFORM OPTION(6) /* weight and bias have one value for a whole line */
 #define FOLDED OPTION(7)  /* sum and products are ready */
 #define SPECIALIZED OPTION(8) /* the form is a constant, so unrolling pays */
 #define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
+#define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
 
 INLINE normops_dtype type_of(Form form, int operand) {
   return (normops_dtype)(form >> (4 * operand) & 15);
@@ -82,7 +81,11 @@ INLINE normops_dtype type_of(Form form, int operand) {
 
 INLINE bool has(Form form, int operand) { return (form & FIELD(operand)) != 0; }
 
-INLINE size_t dtype_size(normops_dtype dtype) { return (size_t)(0x82240 >> (4 * dtype) & 15); }
+INLINE size_t dtype_size(normops_dtype dtype) {
+  static const uint8_t sizes[] = {
+      [NORMOPS_F32] = 4, [NORMOPS_F16] = 2, [NORMOPS_BF16] = 2, [NORMOPS_F64] = 8};
+  return sizes[dtype]; /* 0 for an absent operand */
+}
 
 INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -92,11 +95,10 @@ typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
-  size_t first_row; /* in the batch_state */
-  uintptr_t ahead;  /* for the output pass to prefetch: bytes from s to the next batch's s, or 0 */
-  uintptr_t to_y;   /* for the sum pass to prefetch: bytes from s to y, or 0 */
-  bool resume;      /* continue the sums instead of starting them */
-  bool stream;      /* store y past the cache */
+  size_t first_row;           /* in the BatchState */
+  uintptr_t ahead, sum_ahead; /* bytes beyond s at which the output and sum passes prefetch, or 0 */
+  bool resume;                /* continue the sums instead of starting them */
+  bool stream;                /* store y past the cache */
 } Tile;
 
 /* What the passes over one batch hand to each other, a value for each row. */
@@ -127,8 +129,7 @@ typedef struct {
   KernelFinder *sum;
   /* Folds each row's lanes into sum and products. */
   void (*fold)(size_t rows, Form form, BatchState *state);
-  /* Folds too, then derives drift, variance, rstd and shift. Returns the rows it cannot vouch for.
-   */
+  /* Folds too, then derives drift, variance, rstd and shift. Returns the doubtful rows. */
   uint64_t (*scale)(size_t rows, Form form, BatchState *state);
   KernelFinder *output;
   /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. With OP_DX it writes that

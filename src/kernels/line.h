@@ -39,11 +39,12 @@ INLINE reg load(const Line *line, Form form, int op, size_t at, size_t count) {
   return reg_load(address(line, form, op, at), type_of(form, op), count);
 }
 
-/* What lies `ahead` bytes after some elements of s. It need not exist: a prefetch cannot fault. */
-INLINE void prefetch(const Line *line, Form form, size_t at, size_t count, uintptr_t ahead) {
-  const uintptr_t start = (uintptr_t)address(line, form, OP_S, at) + ahead;
+/* What lies `ahead` bytes after some elements. It need not exist: a prefetch cannot fault. */
+INLINE void prefetch(const Line *line, Form form, int op, size_t at, size_t count,
+                     uintptr_t ahead) {
+  const uintptr_t start = (uintptr_t)address(line, form, op, at) + ahead;
   UNROLLED
-  for (size_t byte = 0; byte < count * dtype_size(type_of(form, OP_S)); byte += CACHE_LINE) {
+  for (size_t byte = 0; byte < count * dtype_size(type_of(form, op)); byte += CACHE_LINE) {
     const char *wanted = (const char *)(start + byte); // NOLINT(performance-no-int-to-ptr)
     if (form & ACROSS)                                 /* a batch of columns seldom fits L1 */
       __builtin_prefetch(wanted, 0, 2);
@@ -57,8 +58,10 @@ INLINE void store_floats(float *to, reg value) { reg_store(to, NORMOPS_F32, valu
 
 /* A NaN computed from bf16 alone is already safe to store as bf16. */
 INLINE reg ready_for(normops_dtype dtype, Form form, reg value) {
-  _Static_assert(NORMOPS_BF16 == 3, "the only type whose two low bits are both set");
-  const bool mixed = (form ^ form >> 1) & TILE_FIELDS / 15;
+  _Static_assert(NORMOPS_F32 == 1 && NORMOPS_F16 == 2 && NORMOPS_BF16 == 3,
+                 "the other types are those whose two low bits differ");
+  const Form low_bit_of_each_field = TILE_FIELDS / 15;
+  const bool mixed = (form ^ form >> 1) & low_bit_of_each_field;
   return dtype == NORMOPS_BF16 && mixed ? reg_ready_for_bf16(value) : value;
 }
 

@@ -20,7 +20,7 @@ typedef struct {
 } Source;
 
 INLINE reg rounded_z(reg z, Form form) {
-  const normops_dtype dtype = type_of(form, OPERANDS);
+  const normops_dtype dtype = type_of(form, ROUNDED_Z);
   if (dtype == NORMOPS_F16)
     return reg_round(z, dtype);
   if (dtype != NORMOPS_BF16)
@@ -148,12 +148,12 @@ INLINE void output_tile(const Tile *tile, Form form, const BatchState *state) {
     size_t at = cuts.head;
     for (; form & SPECIALIZED && at < cuts.end_of_steps; at += STEP) {
       if (RARELY(ahead))
-        prefetch(&source.line, form, at, STEP, ahead);
+        prefetch(&source.line, form, OP_S, at, STEP, ahead);
       write_step(&source, form, at, stream);
     }
     ROLLED
     for (; at < cuts.end_of_regs; at += REG_LANES) {
-      prefetch(&source.line, form, at, REG_LANES, ahead);
+      prefetch(&source.line, form, OP_S, at, REG_LANES, ahead);
       write_reg(&source, form, at, REG_LANES);
     }
     if (cuts.rest)

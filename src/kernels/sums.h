@@ -24,7 +24,7 @@ typedef struct {
   ptrdiff_t stride[TILE_OPERANDS]; /* ACROSS, from one element of a lane to the next */
   RowScale scale;
   reg offset;
-  uintptr_t to_y;
+  uintptr_t ahead;
 } LaneReader;
 
 INLINE reg add_and_store_s(const Line *line, Form form, size_t at, size_t count) {
@@ -89,6 +89,16 @@ INLINE void take_round(Sums *into, const LaneReader *reader, Form form, size_t s
     take(&into[way], reader, form, step + way, count);
 }
 
+/* Only a first pass prefetches, and only while it takes the first lanes. */
+INLINE void prefetch_round(const LaneReader *reader, Form form, size_t step, size_t ways) {
+  if (!(form & SPECIALIZED) || form & (ACROSS | RECENTRED | GRADIENT) ||
+      !RARELY(reader->ahead && reader->at == 0))
+    return;
+  prefetch(&reader->line, form, OP_S, step * LANES, ways * LANES, reader->ahead);
+  if (has(form, OP_X))
+    prefetch(&reader->line, form, OP_X, step * LANES, ways * LANES, reader->ahead);
+}
+
 /* Takes as many of the elements as make whole rounds, and returns their number. */
 INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size_t steps,
                           size_t count) {
@@ -102,14 +112,12 @@ INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size
       partial[way] = (Sums){reg_splat(0), reg_splat(0)};
     do {
       take_round(partial, reader, form, step, ways, count);
-      if (form & SPECIALIZED && !(form & (ACROSS | RECENTRED | FIELD(OP_X))) &&
-          RARELY(reader->to_y) && reader->at == 0)
-        prefetch(&reader->line, form, step * LANES, ways * LANES, reader->to_y);
+      prefetch_round(reader, form, step, ways);
       step += ways;
     } while (step < end);
+    /* By halves: 3 += 7 down to 0 += 4, then 1 += 3 and 0 += 2, then 0 += 1. */
     UNROLLED
-    for (size_t way = ACCUMULATORS - 1; way > 0;
-         way--) /* by halves: 3 += 7, ..., 1 += 3, ..., 0 += 1 */
+    for (size_t way = ACCUMULATORS - 1; way > 0; way--)
       if (way < ways)
         add_sums(&partial[way - (way >= 4 ? 4 : way >= 2 ? 2 : 1)], &partial[way]);
     add_sums(total, &partial[0]);
@@ -153,7 +161,7 @@ INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
   const size_t length = tile->length, end = tile->first_row + tile->lines;
   const bool resume = tile->resume;
   LaneReader reader = {
-      .line = line_of(tile, 0), .offset = reg_splat(state->offset), .to_y = tile->to_y};
+      .line = line_of(tile, 0), .offset = reg_splat(state->offset), .ahead = tile->sum_ahead};
   for (size_t row = tile->first_row; row < end; row++) {
     sum_line(&reader, form, length, resume, state, row);
     advance(&reader.line, form, tile->stride);

@@ -54,8 +54,7 @@ INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
   const simde__m128i halves = (simde__m128i)load_prefix(from, 2 * count);
   if (dtype == NORMOPS_F16)
     return simde_mm256_cvtph_ps(halves);
-  /* The broadcast is free with the load, which leaves one shuffle instead of a widen and a shift.
-   */
+  /* The load broadcasts for free, which leaves one shuffle instead of a widen and a shift. */
   const ureg upper_halves = ((ureg){0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000U) + 0x01008080U;
   return (reg)simde_mm256_shuffle_epi8(simde_mm256_broadcastsi128_si256(halves),
                                        (simde__m256i)upper_halves);

@@ -28,8 +28,7 @@ INLINE reg reg_zip_add(reg a, reg b) { return a + b; }
 
 #include "bits.h"
 
-/* Loads and stores touch count elements, 1 to REG_LANES, at any alignment. Other lanes load as 0.
- */
+/* These touch count elements, 1 to REG_LANES, at any alignment. Other lanes load as 0. */
 INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
   (void)count;
   if (dtype == NORMOPS_F32) {
