@@ -87,8 +87,7 @@ NORMOPS_API const char *NORMOPS_CALL normops_isa(void);
  * choice. Returns NORMOPS_UNSUPPORTED if this CPU or build has no such tier. */
 NORMOPS_API normops_status NORMOPS_CALL normops_set_isa(const char *name);
 
-/* This thread's last failure, naming the argument and the cause. Never NULL; a success leaves it.
- */
+/* This thread's last failure, naming argument and cause. Never NULL; a success leaves it. */
 NORMOPS_API const char *NORMOPS_CALL normops_last_error(void);
 
 /* Row calls: contiguous rows x cols, one type throughout. weight and bias have cols elements or
@@ -141,8 +140,8 @@ typedef struct {
  *   kept with extent 1. They may have any dtype. Without y, only they and residual_out are written.
  * - Among the other tensors F32, F16 and BF16 mix freely, and F64 goes with F64 only.
  * - Inputs may overlap each other and have stride 0. An output may be the very same view as x or
- *   residual. Other overlap with an output is refused if both are dense, and otherwise undefined.
- *   Views that interleave without sharing elements are fine.
+ *   residual. Other overlap with an output is refused if both are dense or start at one address,
+ *   and otherwise undefined. Views that interleave without sharing elements are fine.
  * - Zero rows is a success, even with NULL data. */
 typedef struct {
   uint32_t struct_size; /* sizeof(normops_args) */
@@ -161,8 +160,8 @@ typedef struct {
 NORMOPS_API normops_status NORMOPS_CALL normops_forward(const normops_args *args);
 
 /* dy is required. dx is the gradient through y, plus dresidual_out if given, and may be the very
- * same view as either. dweight has weight's shape; dbias follows the rules for bias. Each output is
- * optional and is overwritten. */
+ * same view as either or as x. dweight has weight's shape; dbias follows the rules for bias. Each
+ * output is optional and is overwritten. */
 typedef struct {
   uint32_t struct_size; /* sizeof(normops_grads) */
   uint32_t flags;       /* 0 */
