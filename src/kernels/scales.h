@@ -29,13 +29,15 @@ INLINE reg fold_one_row(const float *lanes) {
   return total;
 }
 
-/* The same additions for up to REG_LANES rows, transposing on the way. */
-INLINE reg fold_rows(const float *lanes, size_t rows) {
+/* The same additions for a register of rows, transposing on the way. Copies of the first row stand
+ * in for any that are missing. */
+INLINE reg fold_rows(float *lanes, size_t rows) {
+  for (size_t at = rows * LANES; at < (size_t)REG_LANES * LANES; at += REG_LANES)
+    store_floats(lanes + at, load_floats(lanes + at % LANES));
   reg totals[REG_LANES];
   UNROLLED
   for (size_t row = 0; row < REG_LANES; row++)
-    totals[row] =
-        fold_registers(lanes + smaller(row, rows - 1) * LANES, LANES / REG_LANES, REG_LANES);
+    totals[row] = fold_registers(lanes + row * LANES, LANES / REG_LANES, REG_LANES);
   UNROLLED
   for (size_t half = REG_LANES / 2; half > 0; half /= 2) {
     UNROLLED
@@ -45,7 +47,7 @@ INLINE reg fold_rows(const float *lanes, size_t rows) {
   return totals[0];
 }
 
-INLINE void fold_lanes(const float *lanes, size_t rows, Form form, float *totals) {
+INLINE void fold_lanes(float *lanes, size_t rows, Form form, float *totals) {
   for (size_t row = 0; row < rows; row += REG_LANES) {
     if (form & ACROSS)
       store_floats(totals + row, fold_registers(lanes + row, LANES, MAX_BATCH));

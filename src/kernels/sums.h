@@ -11,7 +11,7 @@
 
 #include "line.h"
 
-enum { ACCUMULATORS = 8 };
+enum { ACCUMULATORS = 4 };
 
 typedef struct {
   reg sum, products;
@@ -19,11 +19,11 @@ typedef struct {
 
 /* The elements that one register of lanes has yet to take. */
 typedef struct {
+  RowScale scale;
+  reg offset;
   Line line;
   size_t at;
   ptrdiff_t stride[TILE_OPERANDS]; /* ACROSS, from one element of a lane to the next */
-  RowScale scale;
-  reg offset;
   uintptr_t ahead;
 } LaneReader;
 
@@ -90,36 +90,31 @@ INLINE void take_round(Sums *into, const LaneReader *reader, Form form, size_t s
 }
 
 /* Only a first pass prefetches, and only while it takes the first lanes. */
-INLINE void prefetch_round(const LaneReader *reader, Form form, size_t step, size_t ways) {
+INLINE void prefetch_round(const LaneReader *reader, Form form, size_t step) {
   if (!(form & SPECIALIZED) || form & (ACROSS | RECENTRED | GRADIENT) ||
       !RARELY(reader->ahead && reader->at == 0))
     return;
-  prefetch(&reader->line, form, OP_S, step * LANES, ways * LANES, reader->ahead);
+  prefetch(&reader->line, form, OP_S, step * LANES, (size_t)ACCUMULATORS * LANES, reader->ahead);
   if (has(form, OP_X))
-    prefetch(&reader->line, form, OP_X, step * LANES, ways * LANES, reader->ahead);
+    prefetch(&reader->line, form, OP_X, step * LANES, (size_t)ACCUMULATORS * LANES, reader->ahead);
 }
 
 /* Takes as many of the elements as make whole rounds, and returns their number. */
 INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size_t steps,
                           size_t count) {
-  const size_t ways = form & HAS_MEAN ? ACCUMULATORS / 2 : ACCUMULATORS;
-  steps &= ~(ways - 1);
+  steps -= steps % ACCUMULATORS;
   for (size_t step = 0; step < steps;) {
     const size_t end = smaller(steps, step + BLOCK / LANES);
-    Sums partial[ACCUMULATORS];
-    UNROLLED
-    for (size_t way = 0; way < ACCUMULATORS; way++)
-      partial[way] = (Sums){reg_splat(0), reg_splat(0)};
+    const Sums zero = {reg_splat(0), reg_splat(0)};
+    Sums partial[ACCUMULATORS] = {zero, zero, zero, zero};
     do {
-      take_round(partial, reader, form, step, ways, count);
-      prefetch_round(reader, form, step, ways);
-      step += ways;
+      take_round(partial, reader, form, step, ACCUMULATORS, count);
+      prefetch_round(reader, form, step);
+      step += ACCUMULATORS;
     } while (step < end);
-    /* By halves: 3 += 7 down to 0 += 4, then 1 += 3 and 0 += 2, then 0 += 1. */
-    UNROLLED
-    for (size_t way = ACCUMULATORS - 1; way > 0; way--)
-      if (way < ways)
-        add_sums(&partial[way - (way >= 4 ? 4 : way >= 2 ? 2 : 1)], &partial[way]);
+    add_sums(&partial[0], &partial[2]);
+    add_sums(&partial[1], &partial[3]);
+    add_sums(&partial[0], &partial[1]);
     add_sums(total, &partial[0]);
   }
   return steps;
@@ -134,7 +129,9 @@ INLINE void sum_lanes(const LaneReader *reader, Form form, size_t steps, size_t 
     if (form & HAS_MEAN)
       total.sum = load_floats(state->lane_sums + slot);
   }
-  size_t step = take_blocks(&total, reader, form, steps, count);
+  const bool is_short =
+      steps < 2 * (size_t)ACCUMULATORS && !resume; /* too short to repay a block */
+  size_t step = is_short ? 0 : take_blocks(&total, reader, form, steps, count);
   ROLLED
   for (; step < steps; step++)
     take_round(&total, reader, form, step, 1, count);
