@@ -8,7 +8,7 @@
 enum {
   MAX_PARTITIONS = 32,
   SUMS_PER_LINE = CACHE_LINE / sizeof(double), /* no two shares have a cache line in common */
-  MIN_BATCH_ROWS = 8,                          /* they share one update of the sums */
+  MIN_BATCH_ROWS = 16,                         /* they share one update of the sums */
 };
 
 typedef struct {

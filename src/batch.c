@@ -1,7 +1,6 @@
 /* What ordinary rows do not pay for: more than one chunk, and a second look at a doubtful row. */
 #include "batch.h"
 #include "exact.h"
-#include <float.h>
 
 void normops_reduce(Batch *batch, const Pass *pass) {
   const size_t rows = batch->tile.lines, cols = batch->plan->cols;
@@ -73,7 +72,7 @@ Verdict normops_review(Batch *batch, uint64_t doubtful) {
 
   /* A constant row has the norm of eps alone. So has any silent row, if eps dwarfs what it lost. */
   const double rstd = normops_known_statistics(plan, 0, 0).rstd;
-  if (rstd != 0 && !(rstd >= 1 / MAX_NORM && rstd <= FLT_MAX))
+  if (rstd != 0 && !(rstd >= 1 / MAX_NORM && rstd <= 0x1p100))
     return (Verdict){doubtful, 0};
   const bool eps_decides = rstd != 0 && rstd * rstd <= 1 / MIN_VARIANCE;
   uint64_t tiny = 0;

@@ -49,9 +49,11 @@ INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, si
   caching->prefetch_next = true;
   if (has(sum_form, OP_X) && gapless) /* a fused add has most of its traffic in that pass */
     caching->sum_ahead = ADD_AHEAD_BYTES;
-  /* The sums leave memory idle, so y can come in meanwhile. Backward writes it too long after. */
-  if (!caching->stream && !has(plan->form, OP_X) && is_parallel_to_s(plan, OP_Y))
-    caching->sum_ahead = (uintptr_t)plan->data[OP_Y] - (uintptr_t)plan->data[OP_S];
+  /* Other sums leave memory idle, so what the next pass needs can come in meanwhile. */
+  const bool is_backward = has(plan->form, OP_DY) && !has(sum_form, OP_X);
+  const int next = is_backward ? OP_DY : OP_Y;
+  if (!has(sum_form, OP_X) && (is_backward || !caching->stream) && is_parallel_to_s(plan, next))
+    caching->sum_ahead = (uintptr_t)plan->data[next] - (uintptr_t)plan->data[OP_S];
 }
 
 #endif

@@ -19,24 +19,29 @@ typedef struct {
   reg offset, mean_g, mean_gz;
 } Source;
 
-INLINE reg rounded_z(reg z, Form form) {
+INLINE reg rounded_z(reg s, Form form, RowScale scale) {
   const normops_dtype dtype = type_of(form, ROUNDED_Z);
-  if (dtype == NORMOPS_F16)
-    return reg_round(z, dtype);
-  if (dtype != NORMOPS_BF16)
-    return z;
-  if (form & GIVEN)
-    return nearest_bf16(without_payload(z));
-  /* Rounding 65536 z - z to fp32 rounds z to 8 bits, ties to even, for |z| < 2^112. This treats
-   * subnormals alike on every tier, which the bf16 instruction would not. */
-  return reg_fma(z, reg_splat(65536), z * -65535.0F);
+  if (!dtype)
+    return z_of(s, form, scale);
+  if (form & GIVEN) {
+    const reg z = z_of(s, form, scale);
+    return dtype == NORMOPS_F16 ? reg_round(z, dtype) : nearest_bf16(without_payload(z));
+  }
+  /* Otherwise z is far from overflow, and there is a quicker way than a conversion and back.
+   * Rounding z - 2^k z to fp32 drops k of z's bits, ties to even. fp16's subnormals all have the
+   * spacing that 0.75 has in fp32. */
+  const float factor = dtype == NORMOPS_F16 ? 0x1p13F : 0x1p16F;
+  const reg large =
+      z_of(s, form, (RowScale){scale.centre, scale.rstd * factor, scale.shift * factor});
+  const reg pivot = dtype == NORMOPS_F16 ? reg_away_from_zero(large, reg_splat(0.75F)) : large;
+  return reg_fma(large, reg_splat(1 / factor), -pivot) + pivot;
 }
 
 INLINE reg y_at(const Source *source, Form form, size_t at, size_t count) {
   const Line *line = &source->line;
   const RowScale scale =
       form & ACROSS ? scale_of_row(source->state, form, source->row + at, count) : source->scale;
-  const reg z = rounded_z(z_of(load_s(line, form, at, count), form, scale), form);
+  const reg z = rounded_z(load_s(line, form, at, count), form, scale);
   reg w = source->weight, bias = source->bias;
   if (has(form, OP_WEIGHT) && !(form & UNIFORM))
     w = with_offset(load(line, form, OP_WEIGHT, at, count), form, source->offset);

@@ -22,27 +22,27 @@ DAFFINE_FORMS(DAFFINE)
 
 #ifdef NORMOPS_TIER_avx512bf16
 extern const KernelTable normops_avx512_kernels;
-#define OTHERWISE(pass) normops_avx512_kernels.pass(form)
+#define OTHERWISE(pass, kernel) normops_avx512_kernels.pass(form)
 #else
 KERNEL(any_sum, sum_tile(tile, form & ~SPECIALIZED, state))
 KERNEL(any_output, output_tile(tile, form & ~SPECIALIZED, state))
 KERNEL(any_daffine, daffine_tile(tile, form &(FIELD(OP_S) | FIELD(OP_DY) | HAS_MEAN), form, state))
-#define OTHERWISE(pass) any_##pass
+#define OTHERWISE(pass, kernel) (kernel)
 #endif
 
 static TileKernel *find_sum(Form form) {
   switch (form) { SUM_FORMS(CASE) }
-  return OTHERWISE(sum);
+  return OTHERWISE(sum, any_sum);
 }
 
 static TileKernel *find_output(Form form) {
   switch (form) { OUTPUT_FORMS(CASE) }
-  return OTHERWISE(output);
+  return OTHERWISE(output, any_output);
 }
 
 static TileKernel *find_daffine(Form form) {
   switch (form & ~SUMS_OF_ROWS) { DAFFINE_FORMS(CASE) }
-  return has(form, OP_DX) ? NULL : OTHERWISE(daffine);
+  return OTHERWISE(daffine, has(form, OP_DX) ? NULL : any_daffine);
 }
 
 static void fence(void) { stream_fence(); }

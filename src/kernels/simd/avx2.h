@@ -70,6 +70,8 @@ INLINE simde__m256i narrow_bf16(reg a, reg b) {
   return simde_mm256_permute4x64_epi64(packed, 0xD8);
 }
 
+INLINE reg reg_away_from_zero(reg a, reg least) { return away_from_zero(a, least); }
+
 INLINE reg reg_round(reg a, normops_dtype dtype) {
   return dtype == NORMOPS_F16 ? (reg)simde_mm256_cvtph_ps(narrow_f16(a)) : nearest_bf16(a);
 }

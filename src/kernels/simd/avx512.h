@@ -72,6 +72,10 @@ INLINE reg round_bf16(reg a) { return nearest_bf16(a); }
 
 INLINE __m256i narrow_f16(reg a) { return _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT); }
 
+INLINE reg reg_away_from_zero(reg a, reg least) {
+  return _mm512_range_ps(a, least, 3); /* the larger magnitude, with the first one's sign */
+}
+
 INLINE reg reg_round(reg a, normops_dtype dtype) {
   return dtype == NORMOPS_F16 ? widen(narrow_f16(a), dtype) : round_bf16(a);
 }

@@ -38,6 +38,11 @@ INLINE reg without_payload(reg value) {
   return from_bits((bits & ~is_nan) | (is_nan & QUIET_NAN_BITS));
 }
 
+INLINE reg away_from_zero(reg value, reg least) {
+  const ureg sign = bits_of(value) & SIGN_BIT;
+  return from_bits(bits_of(reg_max(from_bits(bits_of(value) ^ sign), least)) | sign);
+}
+
 /* Neither direction computes on an fp32 subnormal, so flush-to-zero does not affect them. */
 INLINE reg from_f16(ureg half) {
   const ureg magnitude = half & 0x7FFFU;

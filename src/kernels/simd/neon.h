@@ -49,6 +49,8 @@ INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
 
 INLINE reg reg_ready_for_bf16(reg a) { return without_payload(a); }
 
+INLINE reg reg_away_from_zero(reg a, reg least) { return away_from_zero(a, least); }
+
 INLINE reg reg_round(reg a, normops_dtype dtype) {
   return dtype == NORMOPS_F16 ? vcvt_f32_f16(vcvt_f16_f32(a)) : nearest_bf16(a);
 }

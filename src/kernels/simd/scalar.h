@@ -44,6 +44,9 @@ INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
 /* Whatever makes a NaN from another type safe to round or store as bf16. */
 INLINE reg reg_ready_for_bf16(reg a) { return without_payload(a); }
 
+/* a's sign, with the larger of the two magnitudes. Unspecified for a NaN. */
+INLINE reg reg_away_from_zero(reg a, reg least) { return away_from_zero(a, least); }
+
 /* Rounds to a 16-bit type and back. */
 INLINE reg reg_round(reg a, normops_dtype dtype) {
   return dtype == NORMOPS_F16 ? from_f16(to_f16(a)) : nearest_bf16(a);
