@@ -1,4 +1,4 @@
-/* Corners that the seeded properties leave out, with their results worked out by hand. */
+/* Corners that the seeded properties leave out, with results that need no reference. */
 #include "suite.h"
 
 enum { MAX_COLS = 4 };
@@ -107,6 +107,32 @@ TEST(weight_offset_is_a_nan_with_a_payload) {
   assert_true((ys[0] & 0x7FFF) > 0x7F80 && (ys[1] & 0x7FFF) > 0x7F80);
 }
 
+/* Over many binades, so that ties and fp16's subnormals come up. */
+TEST(round_before_weight_is_the_nearest_even_to_fp32_z) {
+  enum { ROWS = 64, COLS = 1024, COUNT = ROWS * COLS };
+  static uint16_t xs[COUNT];
+  static float zs[COUNT], ys[COUNT];
+  for (int round = 0; round < 4 * cases(8); round++) {
+    const normops_dtype dtype = round % 2 ? NORMOPS_F16 : NORMOPS_BF16;
+    for (int i = 0; i < COUNT; i++) {
+      const uint64_t bits = mix((uint64_t)round, (uint64_t)i);
+      const unsigned magnitude = dtype == NORMOPS_F16 ? bits % 0x7000 : 0x3000 + bits % 0x1000;
+      xs[i] = (uint16_t)(magnitude | (bits >> 48 & 0x8000));
+    }
+    const normops_tensor x = normops_matrix(xs, dtype, ROWS, COLS, COLS);
+    const normops_tensor z = normops_matrix(zs, NORMOPS_F32, ROWS, COLS, COLS);
+    const normops_tensor y = normops_like(&z, ys);
+    normops_args args = normops_make_args(round & 2 ? NORMOPS_LAYER : NORMOPS_RMS, &x, &z, 0);
+    assert_ok(normops_forward(&args));
+    args.y = &y;
+    args.flags = NORMOPS_ROUND_BEFORE_WEIGHT;
+    assert_ok(normops_forward(&args));
+    for (int i = 0; i < COUNT; i++)
+      if (ys[i] != round_to(dtype, zs[i]))
+        fail_msg("z = %a became %a", zs[i], ys[i]);
+  }
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(norm_equal_to_the_clamp),
@@ -115,6 +141,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(zero_row_under_a_tiny_eps),
       cmocka_unit_test(dx_alone_over_many_rows),
       cmocka_unit_test(weight_offset_is_a_nan_with_a_payload),
+      cmocka_unit_test(round_before_weight_is_the_nearest_even_to_fp32_z),
   };
   return RUN_ON_TIER(argc, argv, tests);
 }
