@@ -31,7 +31,8 @@ static void assert_dx(gradient_example e) {
     set(&xs, e.dtype, col, e.x[col]);
     set(&weights, e.dtype, col, e.weight);
     set(&dys, e.dtype, col, e.dy[col]);
-    largest = fmax(largest, fabs(e.dx[col]));
+    if (fabs(e.dx[col]) > largest) /* fmax here crashes GCC 12's AArch64 vectorizer */
+      largest = fabs(e.dx[col]);
   }
   const normops_tensor x = normops_vector(&xs, e.dtype, e.cols), dy = normops_like(&x, &dys);
   const normops_tensor weight = normops_like(&x, &weights), dx = normops_like(&x, &dxs);
