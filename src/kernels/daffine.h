@@ -26,22 +26,26 @@ INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState
   const Line top = line_of(tile, strip.first);
   const bool stream = tile->stream && !is_misaligned(tile);
   const size_t first_row = tile->first_row + strip.first;
-  Source source = {.line = top, .state = state, .offset = reg_splat(state->offset)};
+  /* Both uses of z address it alike, so the compiler computes it once. */
+  Source source = {
+      .line = from_column(top, form, strip.at), .state = state, .offset = reg_splat(state->offset)};
+  ptrdiff_t stride[TILE_OPERANDS]; /* a copy, which the stores cannot alias */
+  memcpy(stride, tile->stride, sizeof stride);
   for (size_t row = first_row; row < first_row + strip.lines; row++) {
     start_line(&source, form, row);
     UNROLLED
     for (size_t part = 0; part < strip.regs; part++) {
-      const size_t at = strip.at + part * REG_LANES;
+      const size_t at = part * REG_LANES;
       const reg dy = load(&source.line, form, OP_DY, at, strip.count);
       const reg z = z_of(load(&source.line, form, OP_S, at, strip.count), form, source.scale);
       dweight[part] = reg_fma(dy, z, dweight[part]);
       dbias[part] += dy;
     }
     if (has(form, OP_DX) && strip.regs == STEP_REGS)
-      write_step(&source, form, strip.at, stream);
+      write_step(&source, form, 0, stream);
     else if (has(form, OP_DX))
-      write_reg(&source, form, strip.at, strip.count);
-    advance(&source.line, form, tile->stride);
+      write_reg(&source, form, 0, strip.count);
+    advance(&source.line, form, stride);
   }
   float dweights[STEP], dbiases[STEP];
   UNROLLED

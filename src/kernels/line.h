@@ -35,6 +35,15 @@ INLINE char *address(const Line *line, Form form, int op, size_t at) {
   return line->data[op] + at * dtype_size(type_of(form, op));
 }
 
+/* The rest of a line, so that a few registers from there lie at constant offsets. */
+INLINE Line from_column(Line line, Form moved, size_t at) {
+  UNROLLED
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    if (has(moved, op))
+      line.data[op] = address(&line, moved, op, at);
+  return line;
+}
+
 INLINE reg load(const Line *line, Form form, int op, size_t at, size_t count) {
   return reg_load(address(line, form, op, at), type_of(form, op), count);
 }

@@ -74,11 +74,9 @@ INLINE void write_reg(const Source *source, Form form, size_t at, size_t count) 
 }
 
 INLINE void write_step(const Source *source, Form form, size_t at, bool stream) {
-  Source step = *source; /* so that each register is at a constant offset */
-  UNROLLED
-  for (int op = 0; op < TILE_OPERANDS; op++)
-    if (has(form, op) && !(form & UNIFORM && (op == OP_WEIGHT || op == OP_BIAS)))
-      step.line.data[op] = address(&source->line, form, op, at);
+  const Form fixed = form & UNIFORM ? FIELD(OP_WEIGHT) | FIELD(OP_BIAS) : 0;
+  Source step = *source;
+  step.line = from_column(source->line, form & ~fixed, at);
   step.row += at;
   reg results[STEP_REGS];
   UNROLLED
