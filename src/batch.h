@@ -14,10 +14,20 @@ typedef struct {
   Form s_form;     /* how to read s after the first pass */
   Tile tile;       /* the current rows, whole */
   size_t row, end; /* the number of its first row, and the end of the range */
+  size_t run;      /* rows from its first on that lie at even strides */
   size_t capacity;
   Caching caching;
   Cursor cursor;
 } Batch;
+
+INLINE void set_constants(BatchState *state, normops_kind kind, bool clamp, double eps,
+                          double weight_offset, size_t cols) {
+  state->per_element = kind == NORMOPS_L2 ? 1 : 1 / (float)(ptrdiff_t)cols;
+  state->added_eps = clamp ? 0 : (float)eps;
+  state->clamp_eps = clamp ? (float)eps : 0;
+  /* A NaN's payload must not reach the bf16 rounding: see ready_for. */
+  state->offset = isnan(weight_offset) ? NAN : (float)weight_offset;
+}
 
 /* `summed` are the fields that the first pass reads. A batch has at least min_rows if it can. */
 INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *kernels, Form summed,
@@ -27,7 +37,7 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->plan = plan;
   batch->kernels = kernels;
   prepare_pass(&batch->sum, plan, kernels->sum, form, has(form, OP_X) ? FIELD(OP_S) : 0,
-               ORDERED | ACROSS);
+               ORDERED | ACROSS | SHORT);
   batch->s_form = form & s_fields(form);
   batch->row = first;
   batch->end = end;
@@ -36,6 +46,8 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   if (end - first > min_rows && !(batch->sum.form & ACROSS)) {
     const size_t fitting = batch->caching.batch_bytes / row_bytes;
     batch->capacity = fitting < min_rows ? min_rows : smaller(fitting, MAX_BATCH);
+    if (batch->capacity > LANES) /* the scale pass takes whole registers of rows */
+      batch->capacity -= batch->capacity % LANES;
   }
   set_cursor(&plan->kept, &batch->cursor, first);
   UNROLLED
@@ -43,14 +55,10 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
     batch->tile.stride[op] = plan->kept.stride[0][op];
   batch->tile.lines = batch->tile.first_row = 0;
   batch->tile.length = plan->cols;
-  batch->tile.resume = false;
+  batch->tile.resume = batch->tile.is_cut = false;
   batch->tile.stream = batch->caching.stream;
   batch->tile.sum_ahead = batch->caching.sum_ahead;
-  batch->state.per_element = plan->kind == NORMOPS_L2 ? 1 : 1 / (float)(ptrdiff_t)plan->cols;
-  batch->state.added_eps = plan->clamp ? 0 : (float)plan->eps;
-  batch->state.clamp_eps = plan->clamp ? (float)plan->eps : 0;
-  /* A NaN's payload must not reach the bf16 rounding: see ready_for. */
-  batch->state.offset = isnan(plan->weight_offset) ? NAN : (float)plan->weight_offset;
+  set_constants(&batch->state, plan->kind, plan->clamp, plan->eps, plan->weight_offset, plan->cols);
 }
 
 INLINE bool next_batch(Batch *batch) {
@@ -60,9 +68,10 @@ INLINE bool next_batch(Batch *batch) {
   const size_t left = batch->end - batch->row;
   if (left == 0)
     return false;
-  tile->lines = smaller(smaller(left, run_at(kept, &batch->cursor)), batch->capacity);
+  batch->run = smaller(left, run_at(kept, &batch->cursor));
+  tile->lines = smaller(batch->run, batch->capacity);
   place_tile(tile, batch->plan->data, kept, &batch->cursor);
-  tile->ahead = 0;
+  tile->ahead = tile->stream ? CACHE_LINE : 0;
   if (left == tile->lines)
     return true;
   move_cursor(kept, &batch->cursor, tile->lines);
@@ -99,11 +108,18 @@ typedef struct {
 
 Verdict normops_review(Batch *batch, uint64_t doubtful);
 
+INLINE Verdict verdict_on(Batch *batch, uint64_t doubtful) {
+  return doubtful ? normops_review(batch, doubtful) : (Verdict){0, 0};
+}
+
 INLINE Verdict measure(Batch *batch) {
   if (type_of(batch->s_form, OP_S) == NORMOPS_F64)
     return (Verdict){all_rows(batch->tile.lines), 0};
-  const uint64_t doubtful = find_scales(batch, &batch->sum);
-  return doubtful ? normops_review(batch, doubtful) : (Verdict){0, 0};
+  return verdict_on(batch, find_scales(batch, &batch->sum));
 }
+
+/* Finishes a forward call of one batch, whose state is as the scale pass left it. */
+void normops_finish_forward(Batch *batch, const Plan *plan, const KernelTable *kernels,
+                            uint64_t doubtful);
 
 #endif

@@ -9,13 +9,17 @@ typedef struct {
   uintptr_t sum_ahead; /* as in a Tile */
   bool prefetch_next;  /* the output pass prefetches the next batch */
   bool stream;
+  size_t lag; /* rows from the one that a pipeline writes to the one it sums; 0 for no pipeline */
 } Caching;
 
 enum {
   NEAR_BYTES = 4 << 20, /* up to here, prefetching costs more than it saves */
   NEAR_BATCH_BYTES = 24 << 10,
-  FAR_BATCH_BYTES = 16 << 10, /* L1 has to hold the next one too */
-  STREAMED_BYTES = 24 << 20,  /* of all the tensors: with less, y's consumer finds it in a cache */
+  NARROW_BATCH_BYTES = 128 << 10, /* 16-bit rows are bound by arithmetic even from L2 */
+  FAR_BATCH_BYTES = 16 << 10,     /* L1 has to hold the next one too */
+  STREAMED_BYTES = 24 << 20, /* of all the tensors: with less, y's consumer finds it in a cache */
+  SMALL_BYTES = 32 << 10,    /* L1 holds these, so a pipeline has no waits to hide */
+  FLOWING_BYTES = 16 << 10,  /* of the rows in a pipeline */
   ADD_AHEAD_BYTES = 4096,
 };
 
@@ -39,9 +43,17 @@ static inline bool should_stream(const Plan *plan) {
 
 /* For a first pass of that form, which reads row_bytes of each row. */
 INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, size_t row_bytes) {
-  *caching = (Caching){NEAR_BATCH_BYTES, 0, sum_form & ACROSS, false};
-  if (plan->rows * row_bytes <= NEAR_BYTES || sum_form & ACROSS)
+  const bool is_narrow = dtype_size(type_of(sum_form, OP_S)) == 2;
+  *caching =
+      (Caching){is_narrow ? NARROW_BATCH_BYTES : NEAR_BATCH_BYTES, 0, sum_form & ACROSS, false, 0};
+  if (sum_form & ACROSS)
     return;
+  if (plan->rows * row_bytes <= NEAR_BYTES) {
+    if (plan->kept.shape[0] * row_bytes > SMALL_BYTES && plan->kept.shape[0] >= 6 &&
+        row_bytes <= FLOWING_BYTES)
+      caching->lag = 4 * row_bytes <= FLOWING_BYTES ? 3 : 1;
+    return;
+  }
   caching->batch_bytes = FAR_BATCH_BYTES;
   caching->stream = should_stream(plan);
   const bool gapless =

@@ -1,7 +1,7 @@
 /* Runs a planned forward call: splits its rows into tasks, and each task into batches. */
-#include "batch.h"
 #include "elements.h"
 #include "exact.h"
+#include "flow.h"
 
 #define STATISTICS (FIELD(OP_MEAN) | FIELD(OP_VARIANCE) | FIELD(OP_RSTD) | FIELD(OP_NORM))
 
@@ -23,6 +23,7 @@ static uint64_t take_given(Batch *batch, BatchStatistics *given) {
   uint64_t hard = 0;
   if (has(plan->form, OP_X) && !is_f64)
     normops_reduce(batch, &batch->sum); /* for its store of x + residual */
+  batch->state.recentred = true;
   memset(given->mean, 0, sizeof given->mean);
   move_statistic(READ_DOUBLES, batch, OP_MEAN, given->mean);
   move_statistic(READ_DOUBLES, batch, OP_VARIANCE, given->variance);
@@ -86,19 +87,38 @@ __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass 
   move_statistic(WRITE_DOUBLES, batch, OP_NORM, all.norm);
 }
 
+INLINE void start_forward(Batch *batch, Pass *output, const Plan *plan, const KernelTable *kernels,
+                          size_t first, size_t end) {
+  start_batches(batch, plan, kernels, SUMMED, first, end, 1);
+  const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(ROUNDED_Z) |
+                      HAS_MEAN | HAS_OFFSET | (has(plan->form, ROUNDED_Z) ? GIVEN : 0);
+  prepare_pass(output, plan, kernels->output, batch->s_form | (plan->form & wanted), FIELD(OP_Y),
+               ACROSS | UNIFORM);
+}
+
+void normops_finish_forward(Batch *batch, const Plan *plan, const KernelTable *kernels,
+                            uint64_t doubtful) {
+  Pass output;
+  start_forward(batch, &output, plan, kernels, 0, plan->rows);
+  batch->capacity = plan->rows;
+  next_batch(batch);
+  finish_with_care(batch, &output, normops_review(batch, doubtful));
+}
+
 static void forward_rows(const Plan *plan, const KernelTable *kernels, size_t first, size_t end) {
   const Form form = plan->form;
-  Batch batch;
-  start_batches(&batch, plan, kernels, FIELD(OP_S) | FIELD(OP_RESIDUAL) | FIELD(OP_X), first, end,
-                1);
-  const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(ROUNDED_Z) |
-                      HAS_MEAN | HAS_OFFSET | (has(form, ROUNDED_Z) ? GIVEN : 0);
-  Pass output;
-  prepare_pass(&output, plan, kernels->output, batch.s_form | (form & wanted), FIELD(OP_Y),
-               ACROSS | UNIFORM);
   const bool only_y = has(form, OP_Y) && !(form & STATISTICS);
+  Batch batch;
+  Pass output;
+  start_forward(&batch, &output, plan, kernels, first, end);
+  Flow flow;
+  flow.pipeline = NULL;
+  if (only_y && batch.caching.lag)
+    normops_start_flow(&flow, &batch, &output);
   while (next_batch(&batch)) {
-    const Verdict found = form & GIVEN ? (Verdict){0, 0} : measure(&batch);
+    const Verdict found = form & GIVEN    ? (Verdict){0, 0}
+                          : flow.pipeline ? normops_flow(&flow, &batch)
+                                          : measure(&batch);
     if (only_y && !found.hard)
       run_pass(plan, &output, &batch.tile, &batch.state);
     else

@@ -1,5 +1,5 @@
-/* The four row calls. Their layout is known, so they check and plan it directly. */
-#include "plan.h"
+/* The four row calls. Their layout is known, so they check it directly. */
+#include "rows.h"
 
 typedef struct {
   const char *name;
@@ -29,14 +29,11 @@ INLINE normops_status check_affine(Buffer affine, size_t element_size, Buffer ou
   return check_apart(output, affine);
 }
 
-INLINE void add_operand(Plan *plan, int op, normops_dtype dtype, const void *data,
+INLINE void add_operand(Rows *call, int op, normops_dtype dtype, const void *data,
                         size_t row_stride) {
-  if (!data)
-    return;
-  plan->data[op] = (char *)data;
-  plan->form |= TYPED(op, dtype);
-  plan->kept.stride[0][op] = (ptrdiff_t)row_stride;
-  plan->normalized.stride[0][op] = (ptrdiff_t)dtype_size(dtype);
+  call->form |= data ? TYPED(op, dtype) : 0;
+  call->tile.data[op] = data ? (char *)data : call->tile.data[OP_S];
+  call->tile.stride[op] = data ? (ptrdiff_t)row_stride : 0;
 }
 
 /* `second` is y, or when fused the residual: then s replaces it, and y replaces x. */
@@ -66,31 +63,28 @@ INLINE normops_status row_call(normops_kind kind, bool fused, normops_dtype dtyp
   if (fused)
     TRY(check_affine(weights, size, input));
 
-  Plan plan; /* too large to clear in a call that may take 100 ns */
-  plan.kind = kind;
-  plan.clamp = clamp;
-  plan.eps = eps;
-  plan.weight_offset = 0;
-  plan.executor = executor;
-  plan.form = kind == NORMOPS_LAYER ? HAS_MEAN : 0;
-  plan.rows = plan.kept.shape[0] = rows;
-  plan.cols = plan.normalized.shape[0] = cols;
-  plan.kept.ndim = plan.normalized.ndim = 1;
-  plan.along = (InnerAxis){.contiguous = TILE_FIELDS};
-  plan.across = (InnerAxis){0, 0};
-  plan.even = TILE_FIELDS;
-  UNROLLED
-  for (int op = 0; op < TILE_OPERANDS; op++) {
-    plan.data[op] = (char *)x;
-    plan.kept.stride[0][op] = plan.normalized.stride[0][op] = 0;
-  }
-  add_operand(&plan, OP_S, dtype, fused ? second : x, row_bytes);
-  add_operand(&plan, OP_Y, dtype, fused ? x : second, row_bytes);
-  add_operand(&plan, OP_X, dtype, fused ? x : NULL, row_bytes);
-  add_operand(&plan, OP_RESIDUAL, dtype, fused ? second : NULL, row_bytes);
-  add_operand(&plan, OP_WEIGHT, dtype, weight, 0);
-  add_operand(&plan, OP_BIAS, dtype, bias, 0);
-  normops_run_forward(&plan);
+  Rows call;
+  call.kind = kind;
+  call.clamp = clamp;
+  call.eps = eps;
+  call.executor = executor;
+  call.form = kind == NORMOPS_LAYER ? HAS_MEAN : 0;
+  call.tile.lines = rows;
+  call.tile.length = cols;
+  call.tile.first_row = call.tile.ahead = call.tile.sum_ahead = 0;
+  call.tile.resume = call.tile.stream = call.tile.is_cut = false;
+  add_operand(&call, OP_S, dtype, fused ? second : x, row_bytes);
+  add_operand(&call, OP_Y, dtype, fused ? x : second, row_bytes);
+  add_operand(&call, OP_X, dtype, fused ? x : NULL, row_bytes);
+  add_operand(&call, OP_RESIDUAL, dtype, fused ? second : NULL, row_bytes);
+  add_operand(&call, OP_WEIGHT, dtype, weight, 0);
+  add_operand(&call, OP_BIAS, dtype, bias, 0);
+  add_operand(&call, OP_DWEIGHT, dtype, NULL, 0);
+  if (rows <= MAX_BATCH && cols <= CHUNK && bytes <= (size_t)SMALL_BYTES >> fused &&
+      dtype != NORMOPS_F64)
+    normops_run_one_batch(&call);
+  else
+    normops_run_rows(&call);
   return NORMOPS_OK;
 }
 

@@ -31,7 +31,8 @@ INLINE void prepare_pass(Pass *pass, const Plan *plan, KernelFinder *find, Form 
   pass->ordered = traits & ORDERED;
   if (form & TILE_FIELDS & ~(plan->along.contiguous & plan->even))
     normops_choose_route(plan, pass, traits);
-  pass->kernel = find(pass->form);
+  pass->kernel = find(pass->form |
+                      (pass->route == WHOLE_ROWS ? traits & hint_for(plan->rows, plan->cols) : 0));
 }
 
 /* Runs a pass over all of each row. */
@@ -40,16 +41,6 @@ INLINE void run_pass(const Plan *plan, const Pass *pass, const Tile *batch, Batc
     pass->kernel(batch, pass->form, state);
   else
     normops_walk(plan, pass, batch, state, 0, plan->cols);
-}
-
-/* Some of a batch's rows. */
-INLINE Tile rows_of(const Tile *batch, size_t first, size_t count) {
-  Tile rows = *batch;
-  for (int op = 0; op < TILE_OPERANDS; op++)
-    rows.data[op] += (ptrdiff_t)first * batch->stride[op];
-  rows.first_row += first;
-  rows.lines = count;
-  return rows;
 }
 
 /* Runs a pass over the rows that are not in the set. */

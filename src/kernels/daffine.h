@@ -23,6 +23,7 @@ INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState
   UNROLLED
   for (size_t part = 0; part < STEP_REGS; part++)
     dweight[part] = dbias[part] = reg_splat(0);
+  form &= ~SPECIALIZED; /* the sums keep their lanes in order */
   const Line top = line_of(tile, strip.first);
   const bool stream = tile->stream && !is_misaligned(tile);
   const size_t first_row = tile->first_row + strip.first;
@@ -41,10 +42,12 @@ INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState
       dweight[part] = reg_fma(dy, z, dweight[part]);
       dbias[part] += dy;
     }
-    if (has(form, OP_DX) && strip.regs == STEP_REGS)
-      write_step(&source, form, 0, stream);
-    else if (has(form, OP_DX))
-      write_reg(&source, form, 0, strip.count);
+    if (has(form, OP_DX) && strip.regs == STEP_REGS) {
+      const Step step = step_at(&source, form, 0, true);
+      store_step(&source, form, 0, &step, stream);
+    } else if (has(form, OP_DX)) {
+      write_reg(&source, form, 0, strip.count, true);
+    }
     advance(&source.line, form, stride);
   }
   float dweights[STEP], dbiases[STEP];

@@ -52,6 +52,7 @@
 #define SUM_FORMS(FORM)                                                              \
   EACH_TYPE(ROW_SUMS, FORM)                                                          \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_SUMS, FORM) EACH_16_BIT(MIXED_SUMS, FORM))
+#define SHORT_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(ROW_SUMS, FORM))
 
 #define ROW_OUTPUTS(FORM, T)                                                         \
   FORM(l2_##T,                      S_TO_Y(T))                                       \
@@ -83,6 +84,19 @@
 #define OUTPUT_FORMS(FORM)                                                           \
   EACH_TYPE(ROW_OUTPUTS, FORM)                                                       \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUTS, FORM) EACH_16_BIT(MIXED_OUTPUTS, FORM))
+
+#define RMS(T) (S_TO_Y(T) | AS(WEIGHT, T))
+#define PIPELINES(FORM, T)                                                           \
+  FORM(flow_l2_##T,                 S_TO_Y(T))                                       \
+  FORM(flow_rms_##T,                RMS(T))                                          \
+  FORM(flow_rms_offset_##T,         RMS(T) | HAS_OFFSET)                             \
+  FORM(flow_add_rms_##T,            RMS(T) | ADD(T, T))                              \
+  FORM(flow_layer_##T,              LAYER(T, T))
+#if defined(NORMOPS_TIER_avx512) || defined(NORMOPS_TIER_avx2)
+#define PIPELINE_FORMS(FORM) PIPELINES(FORM, F32)
+#else
+#define PIPELINE_FORMS(FORM)
+#endif
 
 #define TENSOR_DAFFINE(FORM, T)                                                      \
   FORM(daffine_##T,                 Z_AND_DY(T))                                     \

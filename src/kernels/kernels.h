@@ -22,6 +22,7 @@
 #define UNROLLED
 #endif
 #define ROLLED _Pragma("GCC unroll 1")
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
@@ -29,6 +30,8 @@ enum {
   LANES = 16,
   BLOCK = 768, /* the gathering buffer holds three, which bounds it */
   CHUNK = 6 * BLOCK,
+  MAX_SHORT = 9 * LANES - 1, /* a longer line is summed in blocks */
+  ABREAST = 4,               /* registers that short lines are summed in at once */
   MAX_BATCH = 64, /* rows that go through the passes together; a set of them is a uint64_t */
   CACHE_LINE = 64,
 };
@@ -62,6 +65,7 @@ typedef uint64_t Form;
 #define FIELD(operand) TYPED(operand, 15)
 #define TILE_FIELDS (TYPED(TILE_OPERANDS, 1) - 1)
 #define SUMS_OF_ROWS (FIELD(OP_DWEIGHT) | FIELD(OP_DBIAS))
+#define SUMMED (FIELD(OP_S) | FIELD(OP_RESIDUAL) | FIELD(OP_X))
 #define OPTION(number) (TYPED(ROUNDED_Z + 1, 1) << (number))
 #define HAS_MEAN OPTION(0)
 #define HAS_OFFSET OPTION(1)
@@ -74,6 +78,8 @@ typedef uint64_t Form;
 #define SPECIALIZED OPTION(8) /* the form is a constant, so unrolling pays */
 #define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
 #define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
+#define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
+#define SHORT OPTION(12)      /* a hint to the finder: many lines, each too short for a block */
 
 INLINE normops_dtype type_of(Form form, int operand) {
   return (normops_dtype)(form >> (4 * operand) & 15);
@@ -91,6 +97,10 @@ INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 INLINE uint64_t all_rows(size_t rows) { return UINT64_MAX >> (MAX_BATCH - rows); }
 
+INLINE Form hint_for(size_t lines, size_t length) {
+  return length <= MAX_SHORT && lines >= ABREAST ? SHORT : 0;
+}
+
 typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
@@ -98,8 +108,19 @@ typedef struct {
   size_t first_row;           /* in the BatchState */
   uintptr_t ahead, sum_ahead; /* bytes beyond s at which the output and sum passes prefetch, or 0 */
   bool resume;                /* continue the sums instead of starting them */
-  bool stream;                /* store y past the cache */
+  bool stream;                /* store y past the cache, if there is an `ahead` */
+  bool is_cut;                /* at y's cache lines already */
 } Tile;
+
+/* Some of a batch's rows. */
+INLINE Tile rows_of(const Tile *batch, size_t first, size_t count) {
+  Tile rows = *batch;
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    rows.data[op] += (ptrdiff_t)first * batch->stride[op];
+  rows.first_row += first;
+  rows.lines = count;
+  return rows;
+}
 
 /* What the passes over one batch hand to each other, a value for each row. */
 typedef struct {
@@ -111,6 +132,7 @@ typedef struct {
   float rstd[MAX_BATCH], shift[MAX_BATCH];         /* z = d * rstd + shift */
   float mean_g[MAX_BATCH], mean_gz[MAX_BATCH];     /* dx = (g - mean_g - z * mean_gz) * rstd */
   float per_element, added_eps, clamp_eps, offset; /* these hold for the whole call */
+  bool recentred;                                  /* some centre may not be 0 */
 } BatchState;
 
 /* Below this variance, squares that underflowed might have mattered. */
@@ -123,6 +145,11 @@ typedef void TileKernel(const Tile *tile, Form form, BatchState *state);
 
 typedef TileKernel *KernelFinder(Form form);
 
+/* The tile's lines are the first of a longer run, and have trusted scales. Each turn writes the
+ * next line of the run and sums the first that has not been, for `lines` turns or until a scale is
+ * in doubt. Returns the number written. The state's arrays are rings meanwhile. */
+typedef size_t Pipeline(const Tile *tile, const BatchState *state, size_t turns);
+
 typedef struct {
   const char *name;
   /* Adds a tile to the lane sums, storing x + residual on the way if the form has OP_X. */
@@ -132,6 +159,8 @@ typedef struct {
   /* Folds too, then derives drift, variance, rstd and shift. Returns the doubtful rows. */
   uint64_t (*scale)(size_t rows, Form form, BatchState *state);
   KernelFinder *output;
+  /* Takes the union of a sum's form and an output's. Most have none, and get NULL. */
+  Pipeline *(*pipeline)(Form form);
   /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. With OP_DX it writes that
    * too, but the finder returns NULL unless the form is a specialized one. */
   KernelFinder *daffine;

@@ -6,6 +6,12 @@
 
 #include NORMOPS_VOCABULARY
 
+enum { LINE_REGS = LANES / REG_LANES };
+
+typedef struct {
+  reg sum, products;
+} Sums;
+
 typedef struct {
   char *data[TILE_OPERANDS];
 } Line;
@@ -44,8 +50,38 @@ INLINE Line from_column(Line line, Form moved, size_t at) {
   return line;
 }
 
+/* Whether every operand is bf16. */
+INLINE bool is_all_bf16(Form form) {
+  _Static_assert(NORMOPS_F32 == 1 && NORMOPS_F16 == 2 && NORMOPS_BF16 == 3,
+                 "the other types are those whose two low bits differ");
+  const Form low_bit_of_each_field = TILE_FIELDS / 15;
+  return !((form ^ form >> 1) & low_bit_of_each_field);
+}
+
+/* The form for whole twos of registers. */
+INLINE Form in_pairs(Form form) {
+  const bool pays = REG_LANES > 1 && form & SPECIALIZED && !(form & ACROSS) && is_all_bf16(form);
+  return pays ? form | PAIRED : form;
+}
+
+INLINE ureg load_bits(const void *from) {
+  return bits_of(reg_held(reg_load(from, NORMOPS_F32, REG_LANES)));
+}
+
+/* If PAIRED, `at` counts from the start of a pair, and is a constant. */
 INLINE reg load(const Line *line, Form form, int op, size_t at, size_t count) {
-  return reg_load(address(line, form, op, at), type_of(form, op), count);
+  if (!(form & PAIRED))
+    return reg_load(address(line, form, op, at), type_of(form, op), count);
+  const size_t within = at % (2 * (size_t)REG_LANES);
+  const ureg packed = load_bits(address(line, form, op, at - within));
+  return within ? odd_bf16(packed) : even_bf16(packed);
+}
+
+/* A loop's counter, for a branch that is seldom taken. GCC would otherwise give each address in
+ * that branch a counter of its own, and update them all on every turn. */
+INLINE size_t aside(size_t counter) {
+  __asm__ volatile("" : "+r"(counter));
+  return counter;
 }
 
 /* What lies `ahead` bytes after some elements. It need not exist: a prefetch cannot fault. */
@@ -67,11 +103,7 @@ INLINE void store_floats(float *to, reg value) { reg_store(to, NORMOPS_F32, valu
 
 /* A NaN computed from bf16 alone is already safe to store as bf16. */
 INLINE reg ready_for(normops_dtype dtype, Form form, reg value) {
-  _Static_assert(NORMOPS_F32 == 1 && NORMOPS_F16 == 2 && NORMOPS_BF16 == 3,
-                 "the other types are those whose two low bits differ");
-  const Form low_bit_of_each_field = TILE_FIELDS / 15;
-  const bool mixed = (form ^ form >> 1) & low_bit_of_each_field;
-  return dtype == NORMOPS_BF16 && mixed ? reg_ready_for_bf16(value) : value;
+  return dtype == NORMOPS_BF16 && !is_all_bf16(form) ? reg_ready_for_bf16(value) : value;
 }
 
 INLINE reg load_s(const Line *line, Form form, size_t at, size_t count) {
@@ -99,8 +131,16 @@ INLINE RowScale scale_of_row(const BatchState *state, Form form, size_t row, siz
                     of_row(state->shift, form, row, count)};
 }
 
+INLINE reg centred(reg s, Form form, RowScale scale) {
+  return form & HAS_MEAN ? s - scale.centre : s;
+}
+
+INLINE reg scaled(reg d, Form form, RowScale scale) {
+  return form & HAS_MEAN ? reg_fma(d, scale.rstd, scale.shift) : d * scale.rstd;
+}
+
 INLINE reg z_of(reg s, Form form, RowScale scale) {
-  return form & HAS_MEAN ? reg_fma(s - scale.centre, scale.rstd, scale.shift) : s * scale.rstd;
+  return scaled(centred(s, form, scale), form, scale);
 }
 
 INLINE reg affine(reg z, reg w, reg bias) {

@@ -2,13 +2,10 @@
 #ifndef NORMOPS_OUTPUT_H
 #define NORMOPS_OUTPUT_H
 
+#include "cuts.h"
 #include "line.h"
 
-enum {
-  STEP_REGS = 4,
-  STEP = STEP_REGS * REG_LANES,
-  MIN_ALIGNED_LENGTH = 512, /* shorter lines do not repay an extra partial store */
-};
+enum { STEP_REGS = 4, STEP = STEP_REGS * REG_LANES };
 
 typedef struct {
   Line line;
@@ -19,12 +16,12 @@ typedef struct {
   reg offset, mean_g, mean_gz;
 } Source;
 
-INLINE reg rounded_z(reg s, Form form, RowScale scale) {
+INLINE reg rounded_z(reg d, Form form, RowScale scale) {
   const normops_dtype dtype = type_of(form, ROUNDED_Z);
   if (!dtype)
-    return z_of(s, form, scale);
+    return scaled(d, form, scale);
   if (form & GIVEN) {
-    const reg z = z_of(s, form, scale);
+    const reg z = scaled(d, form, scale);
     return dtype == NORMOPS_F16 ? reg_round(z, dtype) : nearest_bf16(without_payload(z));
   }
   /* Otherwise z is far from overflow, and there is a quicker way than a conversion and back.
@@ -32,16 +29,22 @@ INLINE reg rounded_z(reg s, Form form, RowScale scale) {
    * spacing that 0.75 has in fp32. */
   const float factor = dtype == NORMOPS_F16 ? 0x1p13F : 0x1p16F;
   const reg large =
-      z_of(s, form, (RowScale){scale.centre, scale.rstd * factor, scale.shift * factor});
+      scaled(d, form, (RowScale){scale.centre, scale.rstd * factor, scale.shift * factor});
   const reg pivot = dtype == NORMOPS_F16 ? reg_away_from_zero(large, reg_splat(0.75F)) : large;
   return reg_fma(large, reg_splat(1 / factor), -pivot) + pivot;
 }
 
-INLINE reg y_at(const Source *source, Form form, size_t at, size_t count) {
+INLINE RowScale scale_at(const Source *source, Form form, size_t at, size_t count) {
+  return form & ACROSS ? scale_of_row(source->state, form, source->row + at, count) : source->scale;
+}
+
+INLINE reg s_at(const Source *source, Form form, size_t at, size_t count) {
+  return load_s(&source->line, form & GRADIENT ? form & ~FIELD(OP_DRESIDUAL) : form, at, count);
+}
+
+INLINE reg y_at(const Source *source, Form form, reg d, size_t at, size_t count) {
   const Line *line = &source->line;
-  const RowScale scale =
-      form & ACROSS ? scale_of_row(source->state, form, source->row + at, count) : source->scale;
-  const reg z = rounded_z(load_s(line, form, at, count), form, scale);
+  const reg z = rounded_z(d, form, scale_at(source, form, at, count));
   reg w = source->weight, bias = source->bias;
   if (has(form, OP_WEIGHT) && !(form & UNIFORM))
     w = with_offset(load(line, form, OP_WEIGHT, at, count), form, source->offset);
@@ -52,9 +55,9 @@ INLINE reg y_at(const Source *source, Form form, size_t at, size_t count) {
   return has(form, OP_BIAS) ? z + bias : z;
 }
 
-INLINE reg dx_at(const Source *source, Form form, size_t at, size_t count) {
+INLINE reg dx_at(const Source *source, Form form, reg d, size_t at, size_t count) {
   const Line *line = &source->line;
-  const reg z = z_of(load(line, form, OP_S, at, count), form, source->scale);
+  const reg z = scaled(d, form, source->scale);
   const reg g = times_w(load(line, form, OP_DY, at, count), line, form, source->offset, at, count);
   const reg slope = reg_fma(-z, source->mean_gz, g - source->mean_g);
   if (has(form, OP_DRESIDUAL))
@@ -62,30 +65,55 @@ INLINE reg dx_at(const Source *source, Form form, size_t at, size_t count) {
   return slope * source->scale.rstd;
 }
 
-INLINE reg result_at(const Source *source, Form form, size_t at, size_t count) {
+INLINE reg result_at(const Source *source, Form form, reg d, size_t at, size_t count) {
   const reg result =
-      form & GRADIENT ? dx_at(source, form, at, count) : y_at(source, form, at, count);
+      form & GRADIENT ? dx_at(source, form, d, at, count) : y_at(source, form, d, at, count);
   return ready_for(type_of(form, OP_Y), form, result);
 }
 
-INLINE void write_reg(const Source *source, Form form, size_t at, size_t count) {
+INLINE void write_reg(const Source *source, Form form, size_t at, size_t count, bool recentred) {
+  const reg s = s_at(source, form, at, count);
+  const reg d = recentred ? centred(s, form, scale_at(source, form, at, count)) : s;
   reg_store(address(&source->line, form, OP_Y, at), type_of(form, OP_Y),
-            result_at(source, form, at, count), count);
+            result_at(source, form, d, at, count), count);
 }
 
-INLINE void write_step(const Source *source, Form form, size_t at, bool stream) {
+typedef struct {
+  reg parts[STEP_REGS];
+} Step;
+
+INLINE Step step_at(const Source *source, Form form, size_t at, bool recentred) {
   const Form fixed = form & UNIFORM ? FIELD(OP_WEIGHT) | FIELD(OP_BIAS) : 0;
-  Source step = *source;
-  step.line = from_column(source->line, form & ~fixed, at);
-  step.row += at;
-  reg results[STEP_REGS];
+  Source from = *source;
+  from.line = from_column(source->line, form & ~fixed, at);
+  from.row += at;
+  form = in_pairs(form);
+  Step step;
   UNROLLED
   for (size_t part = 0; part < STEP_REGS; part++)
-    results[part] = result_at(&step, form, part * REG_LANES, REG_LANES);
+    step.parts[part] = s_at(&from, form, part * REG_LANES, REG_LANES);
+  if (form & HAS_MEAN && RARELY(recentred)) {
+    UNROLLED
+    for (size_t part = 0; part < STEP_REGS; part++)
+      step.parts[part] -= scale_at(&from, form, part * REG_LANES, REG_LANES).centre;
+  }
   UNROLLED
-  for (size_t part = 0; part < STEP_REGS; part += 2)
-    reg_store_pair(address(&step.line, form, OP_Y, part * REG_LANES), type_of(form, OP_Y),
-                   results[part], results[part + 1], stream);
+  for (size_t part = 0; part < STEP_REGS; part++)
+    step.parts[part] = result_at(&from, form, step.parts[part], part * REG_LANES, REG_LANES);
+  return step;
+}
+
+INLINE void store_step(const Source *source, Form form, size_t at, const Step *step, bool stream) {
+  const Line line = from_column(source->line, form & FIELD(OP_Y), at);
+  UNROLLED
+  for (size_t part = 0; part < STEP_REGS; part += 2) {
+    char *to = address(&line, form, OP_Y, part * REG_LANES);
+    const reg a = step->parts[part], b = step->parts[part + 1];
+    if (in_pairs(form) & PAIRED)
+      reg_store_bits(to, reg_pack_bf16(a, b), stream);
+    else
+      reg_store_pair(to, type_of(form, OP_Y), a, b, stream);
+  }
 }
 
 INLINE reg load_uniform(const Line *line, Form form, int op) {
@@ -109,60 +137,67 @@ INLINE void start_line(Source *source, Form form, size_t row) {
     source->bias = load_uniform(&source->line, form, OP_BIAS);
 }
 
-/* How a line is cut up. Short lines would spend much of their time working this out. */
-typedef struct {
-  size_t head, end_of_steps, end_of_regs, rest;
-} Cuts;
-
-INLINE Cuts cut_line(size_t head, size_t length) {
-  const size_t rest = (length - head) % REG_LANES;
-  return (Cuts){head, length - (length - head) % STEP, length - rest, rest};
+INLINE Source source_at(const Tile *tile, const BatchState *state) {
+  return (Source){.line = line_of(tile, 0),
+                  .state = state,
+                  .row = tile->first_row,
+                  .offset = reg_splat(state->offset)};
 }
 
-/* Writes up to where y meets a cache line, as streaming stores need and ordinary ones prefer. */
-INLINE Cuts write_head(const Source *source, Form form, size_t length) {
-  const size_t gap = -(uintptr_t)source->line.data[OP_Y] % CACHE_LINE;
-  const size_t head = smaller(gap / dtype_size(type_of(form, OP_Y)), length);
-  ROLLED
-  for (size_t at = 0; at < head; at += REG_LANES)
-    write_reg(source, form, at, smaller(head - at, REG_LANES));
-  return cut_line(head, length);
-}
-
-INLINE bool is_misaligned(const Tile *tile) {
-  return ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE != 0;
-}
-
-INLINE void output_tile(const Tile *tile, Form form, const BatchState *state) {
-  const size_t end = tile->first_row + tile->lines;
+INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
+  const size_t length = tile->length, end = tile->first_row + tile->lines;
+  const size_t end_of_steps = length - length % STEP;
+  const size_t rest = length % REG_LANES;
   const uintptr_t ahead = tile->ahead;
-  const bool may_align = form & SPECIALIZED && !(form & ACROSS), stream = may_align && tile->stream;
-  const bool align =
-      may_align && (stream || tile->length >= MIN_ALIGNED_LENGTH) && is_misaligned(tile);
-  Source source = {.line = line_of(tile, 0),
-                   .state = state,
-                   .row = tile->first_row,
-                   .offset = reg_splat(state->offset)};
-  Cuts cuts = cut_line(0, tile->length);
-  for (size_t row = tile->first_row; row < end; row++) {
+  Source source = source_at(tile, state);
+  size_t row = tile->first_row;
+  do {
     start_line(&source, form, row);
-    if (RARELY(align))
-      cuts = write_head(&source, form, tile->length);
-    size_t at = cuts.head;
-    for (; form & SPECIALIZED && at < cuts.end_of_steps; at += STEP) {
+    for (size_t at = 0; at != end_of_steps; at += STEP) {
+      const Step step = step_at(&source, form, at, form & GRADIENT || state->recentred);
+      if (RARELY(ahead)) {
+        const size_t here = aside(at);
+        prefetch(&source.line, form, OP_S, here, STEP, ahead);
+        if (!(form & ACROSS) && tile->stream) {
+          store_step(&source, form, here, &step, true);
+          continue;
+        }
+      }
+      store_step(&source, form, at, &step, false);
+    }
+    if (end_of_steps != length) {
       if (RARELY(ahead))
-        prefetch(&source.line, form, OP_S, at, STEP, ahead);
-      write_step(&source, form, at, stream);
+        prefetch(&source.line, form, OP_S, aside(end_of_steps), STEP, ahead);
+      ROLLED
+      for (size_t at = end_of_steps; at != length - rest; at += REG_LANES) {
+        write_reg(&source, form, at, REG_LANES, true);
+      }
+      if (rest)
+        write_reg(&source, form, length - rest, rest, true);
     }
-    ROLLED
-    for (; at < cuts.end_of_regs; at += REG_LANES) {
-      prefetch(&source.line, form, OP_S, at, REG_LANES, ahead);
-      write_reg(&source, form, at, REG_LANES);
+    advance(&source.line, form, tile->stride);
+  } while (++row != end);
+}
+
+/* For the forms that are not specialized: one copy of write_reg and all its branches. */
+INLINE void write_any_lines(const Tile *tile, Form form, const BatchState *state) {
+  Source source = source_at(tile, state);
+  for (size_t row = tile->first_row; row < tile->first_row + tile->lines; row++) {
+    start_line(&source, form, row);
+    for (size_t at = 0; at < tile->length; at += REG_LANES) {
+      prefetch(&source.line, form, OP_S, at, 1, tile->ahead);
+      write_reg(&source, form, at, smaller(tile->length - at, REG_LANES), true);
     }
-    if (cuts.rest)
-      write_reg(&source, form, cuts.end_of_regs, cuts.rest);
     advance(&source.line, form, tile->stride);
   }
+}
+
+/* `self` is the kernel that this is the body of. */
+INLINE void output_tile(TileKernel *self, const Tile *tile, Form form, BatchState *state) {
+  if (!(form & ACROSS) && needs_cut(tile))
+    normops_write_in_two(self, tile, form, state);
+  else
+    write_lines(tile, form, state);
 }
 
 #endif

@@ -9,46 +9,43 @@
 #ifndef NORMOPS_SUMS_H
 #define NORMOPS_SUMS_H
 
+#include "cuts.h"
 #include "line.h"
 
-enum { ACCUMULATORS = 4 };
+enum { ACCUMULATORS = 4, ROUND = ACCUMULATORS * LANES };
 
-typedef struct {
-  reg sum, products;
-} Sums;
-
-/* The elements that one register of lanes has yet to take. */
+/* One register of lanes. Its elements are at 0, LANES, 2 LANES and so on. */
 typedef struct {
   RowScale scale;
   reg offset;
   Line line;
-  size_t at;
-  ptrdiff_t stride[TILE_OPERANDS]; /* ACROSS, from one element of a lane to the next */
+  const ptrdiff_t *stride; /* ACROSS, from one element to the next */
   uintptr_t ahead;
 } LaneReader;
 
-INLINE reg add_and_store_s(const Line *line, Form form, size_t at, size_t count) {
+INLINE Sums no_sums(void) { return (Sums){reg_splat(0), reg_splat(0)}; }
+
+INLINE void add_sums(Sums *into, const Sums *other) {
+  into->sum += other->sum;
+  into->products += other->products;
+}
+
+INLINE bool adds_x(Form form) { return has(form, OP_X) && !(form & GRADIENT); }
+
+INLINE reg x_plus_residual(const Line *line, Form form, size_t at, size_t count) {
+  return ready_for(type_of(form, OP_S), form,
+                   load(line, form, OP_X, at, count) + load(line, form, OP_RESIDUAL, at, count));
+}
+
+INLINE reg add_and_store_s(const Line *line, Form form, size_t count) {
   const normops_dtype dtype = type_of(form, OP_S);
-  const reg s = ready_for(
-      dtype, form, load(line, form, OP_X, at, count) + load(line, form, OP_RESIDUAL, at, count));
-  reg_store(address(line, form, OP_S, at), dtype, s, count);
+  const reg s = x_plus_residual(line, form, 0, count);
+  reg_store(line->data[OP_S], dtype, s, count);
   return dtype == NORMOPS_F32 ? s : reg_round(s, dtype);
 }
 
-/* Takes the reader's element number `step` from here. */
-INLINE void take(Sums *into, const LaneReader *reader, Form form, size_t step, size_t count) {
-  Line line = reader->line;
-  size_t at = reader->at;
-  if (form & ACROSS) {
-    UNROLLED
-    for (int op = 0; op < TILE_OPERANDS; op++)
-      if (has(form, op))
-        line.data[op] += (ptrdiff_t)step * reader->stride[op];
-  } else {
-    at += step * LANES;
-  }
-  reg a = has(form, OP_X) && !(form & GRADIENT) ? add_and_store_s(&line, form, at, count)
-                                                : load_s(&line, form, at, count);
+INLINE void accumulate(Sums *into, const LaneReader *reader, const Line *line, Form form, reg a,
+                       size_t at, size_t count) {
   if (form & RECENTRED)
     a = reg_keep(a - reader->scale.centre, count);
   if (form & MAGNIFIED)
@@ -56,130 +53,193 @@ INLINE void take(Sums *into, const LaneReader *reader, Form form, size_t step, s
   reg b = a;
   if (form & GRADIENT) {
     b = reg_keep(z_of(a, form, reader->scale), count);
-    a = load(&line, form, OP_DY, at, count) * GRADIENT_GUARD;
-    a = reg_keep(times_w(a, &line, form, reader->offset, at, count), count);
+    a = load(line, form, OP_DY, at, count) * GRADIENT_GUARD;
+    a = reg_keep(times_w(a, line, form, reader->offset, at, count), count);
+  } else if (form & HAS_MEAN) {
+    a = b = reg_held(a);
   }
   if (form & HAS_MEAN)
     into->sum += a;
   into->products = reg_fma(a, b, into->products);
 }
 
-INLINE void add_sums(Sums *into, const Sums *other) {
-  into->sum += other->sum;
-  into->products += other->products;
+INLINE Line line_from(const LaneReader *reader, Line line, Form form, size_t at) {
+  if (!(form & ACROSS))
+    return from_column(line, form, at);
+  UNROLLED
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    if (has(form, op))
+      line.data[op] += (ptrdiff_t)at * reader->stride[op];
+  return line;
+}
+
+/* Takes the first element of a line into one accumulator, or if PAIRED, two into two. */
+INLINE void take(Sums *into, const LaneReader *reader, const Line *line, Form form, size_t count) {
+  if (!(form & PAIRED)) {
+    const reg s = adds_x(form) ? add_and_store_s(line, form, count) : load_s(line, form, 0, count);
+    accumulate(into, reader, line, form, s, 0, count);
+    return;
+  }
+  ureg s;
+  if (adds_x(form)) {
+    s = reg_pack_bf16(x_plus_residual(line, form, 0, count),
+                      x_plus_residual(line, form, REG_LANES, count));
+    reg_store_bits(line->data[OP_S], s, false);
+  } else {
+    s = load_bits(line->data[OP_S]);
+  }
+  accumulate(&into[0], reader, line, form, even_bf16(s), 0, count);
+  accumulate(&into[1], reader, line, form, odd_bf16(s), REG_LANES, count);
 }
 
 /* For the forms that are not specialized: one copy of take and all its branches. */
 __attribute__((noinline, unused)) static void
-take_any(Sums *into, const LaneReader *reader, Form form, size_t step, size_t ways, size_t count) {
+take_any(Sums *into, const LaneReader *reader, Form form, size_t at, size_t ways, size_t count) {
   ROLLED
-  for (size_t way = 0; way < ways; way++)
-    take(&into[way], reader, form, step + way, count);
+  for (size_t way = 0; way < ways; way++) {
+    const Line line = line_from(reader, reader->line, form, at + way * LANES);
+    take(&into[way], reader, &line, form & ~PAIRED, count);
+  }
 }
 
 /* Deals one element to each of `ways` accumulators. */
-INLINE void take_round(Sums *into, const LaneReader *reader, Form form, size_t step, size_t ways,
+INLINE void take_round(Sums *into, const LaneReader *reader, Form form, size_t at, size_t ways,
                        size_t count) {
   if (!(form & SPECIALIZED)) {
-    take_any(into, reader, form, step, ways, count);
+    take_any(into, reader, form, at, ways, count);
     return;
   }
+  const Line first = line_from(reader, reader->line, form, at);
   UNROLLED
-  for (size_t way = 0; way < ways; way++)
-    take(&into[way], reader, form, step + way, count);
+  for (size_t way = 0; way < ways; way += form & PAIRED ? 2 : 1) {
+    const Line line = line_from(reader, first, form, way * LANES);
+    take(&into[way], reader, &line, form, count);
+  }
 }
 
-/* Only a first pass prefetches, and only while it takes the first lanes. */
-INLINE void prefetch_round(const LaneReader *reader, Form form, size_t step) {
-  if (!(form & SPECIALIZED) || form & (ACROSS | RECENTRED | GRADIENT) ||
-      !RARELY(reader->ahead && reader->at == 0))
+INLINE bool is_first_pass(Form form) {
+  return form & SPECIALIZED && !(form & (ACROSS | RECENTRED | GRADIENT));
+}
+
+INLINE void prefetch_round(const LaneReader *reader, Form form, size_t at) {
+  if (!is_first_pass(form) || !RARELY(reader->ahead))
     return;
-  prefetch(&reader->line, form, OP_S, step * LANES, (size_t)ACCUMULATORS * LANES, reader->ahead);
+  at = aside(at);
+  prefetch(&reader->line, form, OP_S, at, ROUND, reader->ahead);
   if (has(form, OP_X))
-    prefetch(&reader->line, form, OP_X, step * LANES, (size_t)ACCUMULATORS * LANES, reader->ahead);
+    prefetch(&reader->line, form, OP_X, at, ROUND, reader->ahead);
 }
 
-/* Takes as many of the elements as make whole rounds, and returns their number. */
-INLINE size_t take_blocks(Sums *total, const LaneReader *reader, Form form, size_t steps,
-                          size_t count) {
-  steps -= steps % ACCUMULATORS;
-  for (size_t step = 0; step < steps;) {
-    const size_t end = smaller(steps, step + BLOCK / LANES);
-    const Sums zero = {reg_splat(0), reg_splat(0)};
-    Sums partial[ACCUMULATORS] = {zero, zero, zero, zero};
-    do {
-      take_round(partial, reader, form, step, ACCUMULATORS, count);
-      prefetch_round(reader, form, step);
-      step += ACCUMULATORS;
-    } while (step < end);
-    add_sums(&partial[0], &partial[2]);
-    add_sums(&partial[1], &partial[3]);
+/* The form for whole rounds. A pair of registers is two accumulators only if each has all lanes. */
+INLINE Form in_rounds(Form form) { return (int)REG_LANES == LANES ? in_pairs(form) : form; }
+
+INLINE void start_block(Sums *partial) {
+  UNROLLED
+  for (size_t way = 0; way < ACCUMULATORS; way++)
+    partial[way] = no_sums();
+}
+
+INLINE void end_block(Sums *total, Sums *partial, Form form) {
+  add_sums(&partial[0], &partial[2]);
+  add_sums(&partial[1], &partial[3]);
+  if (in_rounds(form) & PAIRED)
+    partial[0] = (Sums){reg_zip_add(partial[0].sum, partial[1].sum),
+                        reg_zip_add(partial[0].products, partial[1].products)};
+  else
     add_sums(&partial[0], &partial[1]);
-    add_sums(total, &partial[0]);
-  }
-  return steps;
+  add_sums(total, &partial[0]);
 }
 
-/* Takes `steps` elements into each of `count` lanes, then one more into the first `extra` lanes. */
-INLINE void sum_lanes(const LaneReader *reader, Form form, size_t steps, size_t count, size_t extra,
-                      bool resume, BatchState *state, size_t slot) {
-  Sums total = {reg_splat(0), reg_splat(0)};
-  if (RARELY(resume)) {
-    total.products = load_floats(state->lane_products + slot);
-    if (form & HAS_MEAN)
-      total.sum = load_floats(state->lane_sums + slot);
+/* Where a row's pieces end. */
+typedef struct {
+  size_t first_block, blocks, whole;
+} Ends;
+
+INLINE Ends ends_of(size_t length, bool resume) {
+  const size_t blocks = length <= MAX_SHORT && !resume ? 0 : length - length % ROUND;
+  return (Ends){smaller(blocks, BLOCK), blocks, length - length % LANES};
+}
+
+INLINE void take_blocks(Sums *total, const LaneReader *reader, Form form, Ends ends, size_t count) {
+  for (size_t at = 0, end = ends.first_block;; end = smaller(ends.blocks, at + BLOCK)) {
+    Sums partial[ACCUMULATORS];
+    start_block(partial);
+    do {
+      take_round(partial, reader, in_rounds(form), at, ACCUMULATORS, count);
+      prefetch_round(reader, form, at);
+      at += ROUND;
+    } while (at != end);
+    end_block(total, partial, form);
+    if (at == ends.blocks)
+      return;
   }
-  const bool is_short =
-      steps < 2 * (size_t)ACCUMULATORS && !resume; /* too short to repay a block */
-  size_t step = is_short ? 0 : take_blocks(&total, reader, form, steps, count);
-  ROLLED
-  for (; step < steps; step++)
-    take_round(&total, reader, form, step, 1, count);
-  if (extra)
-    take_round(&total, reader, form, steps, 1, extra);
+}
+
+INLINE void store_sums(BatchState *state, Form form, size_t slot, Sums total) {
   store_floats(state->lane_products + slot, total.products);
   if (form & HAS_MEAN)
     store_floats(state->lane_sums + slot, total.sum);
 }
 
-INLINE void sum_line(LaneReader *reader, Form form, size_t length, bool resume, BatchState *state,
-                     size_t row) {
-  const size_t rest = length % LANES;
-  reader->scale = scale_of_row(state, form, row, REG_LANES);
-  ROLLED
-  for (reader->at = 0; reader->at < LANES; reader->at += REG_LANES) {
-    const size_t extra = rest > reader->at ? smaller(rest - reader->at, REG_LANES) : 0;
-    sum_lanes(reader, form, length / LANES, REG_LANES, extra, resume, state,
-              row * LANES + reader->at);
+/* Takes whole elements into each of `count` lanes, then one more into the first `extra` lanes. */
+INLINE void sum_lanes(const LaneReader *reader, Form form, Ends ends, size_t count, size_t extra,
+                      bool resume, BatchState *state, size_t slot) {
+  Sums total = no_sums();
+  if (RARELY(resume)) {
+    total.products = load_floats(state->lane_products + slot);
+    if (form & HAS_MEAN)
+      total.sum = load_floats(state->lane_sums + slot);
   }
+  if (USUALLY(ends.blocks))
+    take_blocks(&total, reader, form, ends, count);
+  if (RARELY((ends.blocks ^ ends.whole) | extra)) {
+    size_t at = ends.blocks;
+    ROLLED
+    for (; at != ends.whole; at += LANES) {
+      take_round(&total, reader, form, at, 1, count);
+    }
+    if (extra)
+      take_round(&total, reader, form, at, 1, extra);
+  }
+  store_sums(state, form, slot, total);
 }
 
 INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
-  const size_t length = tile->length, end = tile->first_row + tile->lines;
+  const size_t rest = tile->length % LANES, end = (tile->first_row + tile->lines) * LANES;
   const bool resume = tile->resume;
-  LaneReader reader = {
-      .line = line_of(tile, 0), .offset = reg_splat(state->offset), .ahead = tile->sum_ahead};
-  for (size_t row = tile->first_row; row < end; row++) {
-    sum_line(&reader, form, length, resume, state, row);
-    advance(&reader.line, form, tile->stride);
-  }
+  const Ends ends = ends_of(tile->length, resume);
+  const uintptr_t ahead = tile->sum_ahead;
+  Line line = line_of(tile, 0);
+  LaneReader reader = {.offset = reg_splat(state->offset)};
+  size_t slot = tile->first_row * LANES;
+  do {
+    reader.scale = scale_of_row(state, form, slot / LANES, REG_LANES);
+    ROLLED
+    for (size_t lane = 0; lane < LANES; lane += REG_LANES) {
+      const size_t extra = rest > lane ? smaller(rest - lane, REG_LANES) : 0;
+      reader.line = from_column(line, form, lane);
+      reader.ahead = lane ? 0 : ahead;
+      sum_lanes(&reader, form, ends, REG_LANES, extra, resume, state, slot + lane);
+    }
+    advance(&line, form, tile->stride);
+    slot += LANES;
+  } while (slot != end);
 }
 
 INLINE void sum_across(const Tile *tile, Form form, BatchState *state) {
-  LaneReader reader = {.line = line_of(tile, 0)};
-  UNROLLED
-  for (int op = 0; op < TILE_OPERANDS; op++)
-    reader.stride[op] = (ptrdiff_t)((size_t)tile->stride[op] * LANES);
+  const Ends ends = ends_of(tile->lines, tile->resume);
+  Line line = line_of(tile, 0);
+  LaneReader reader = {.stride = tile->stride};
   for (size_t lane = 0; lane < LANES; lane++) {
-    const size_t steps = tile->lines / LANES;
     const bool extra = lane < tile->lines % LANES;
-    for (reader.at = 0; reader.at < tile->length; reader.at += REG_LANES) {
-      const size_t count = smaller(tile->length - reader.at, REG_LANES);
-      reader.scale = scale_of_row(state, form, reader.at, REG_LANES);
-      sum_lanes(&reader, form, steps, count, extra ? count : 0, tile->resume, state,
-                lane * MAX_BATCH + reader.at);
+    for (size_t at = 0; at < tile->length; at += REG_LANES) {
+      const size_t count = smaller(tile->length - at, REG_LANES);
+      reader.scale = scale_of_row(state, form, at, REG_LANES);
+      reader.line = from_column(line, form, at);
+      sum_lanes(&reader, form, ends, count, extra ? count : 0, tile->resume, state,
+                lane * MAX_BATCH + at);
     }
-    advance(&reader.line, form, tile->stride);
+    advance(&line, form, tile->stride);
   }
 }
 
@@ -188,6 +248,49 @@ INLINE void sum_tile(const Tile *tile, Form form, BatchState *state) {
     sum_across(tile, form, state);
   else
     sum_along(tile, form, state);
+}
+
+/* Short lanes have one accumulator each, so several registers of them go abreast: on the widest
+ * tier, from four lines. Returns the number of lines taken. */
+INLINE size_t sum_abreast(const Tile *tile, Form form, BatchState *state) {
+  enum { LINES = ABREAST / LINE_REGS };
+  const size_t rest = tile->length % LANES, whole = tile->length - rest;
+  if (rest && LINE_REGS > 1)
+    return 0;
+  const size_t lines = tile->lines - tile->lines % (LINES + !LINES);
+  const size_t end = (tile->first_row + lines) * LANES;
+  Line line = line_of(tile, 0);
+  for (size_t slot = tile->first_row * LANES; slot != end; slot += (size_t)ABREAST * REG_LANES) {
+    LaneReader readers[ABREAST];
+    Sums totals[ABREAST];
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++) {
+      readers[way] = (LaneReader){.line = from_column(line, form, way % LINE_REGS * REG_LANES)};
+      totals[way] = no_sums();
+      if ((way + 1) % LINE_REGS == 0)
+        advance(&line, form, tile->stride);
+    }
+    size_t at = 0;
+    ROLLED
+    for (; at != whole; at += LANES) {
+      UNROLLED
+      for (size_t way = 0; way < ABREAST; way++)
+        take_round(&totals[way], &readers[way], form, at, 1, REG_LANES);
+    }
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++) {
+      if (LINE_REGS == 1 && rest)
+        take_round(&totals[way], &readers[way], form, at, 1, rest);
+      store_sums(state, form, slot + way * REG_LANES, totals[way]);
+    }
+  }
+  return lines;
+}
+
+INLINE void sum_short(TileKernel *ordinary, const Tile *tile, Form form, BatchState *state) {
+  const size_t done = sum_abreast(tile, form, state);
+  if (done != tile->lines)
+    normops_run_from(ordinary, tile, form, state, done);
 }
 
 #endif

@@ -3,21 +3,32 @@
 #include "daffine.h"
 #include "forms.h"
 #include "output.h"
+#include "pipeline.h"
 #include "scales.h"
 #include "sums.h"
 
 #define KERNEL(name, call)                                                                         \
   static void name(const Tile *tile, __attribute__((unused)) Form form, BatchState *state) { call; }
 #define SUM(name, constant) KERNEL(name, sum_tile(tile, (constant) | SPECIALIZED, state))
-#define OUTPUT(name, constant) KERNEL(name, output_tile(tile, (constant) | SPECIALIZED, state))
+#define OUTPUT(name, constant)                                                                     \
+  KERNEL(name, output_tile(name, tile, (constant) | SPECIALIZED, state))
 #define DAFFINE(name, constant)                                                                    \
   KERNEL(name, daffine_tile(tile, (constant) | SPECIALIZED, form, state))
+#define SHORT_SUM(name, constant)                                                                  \
+  KERNEL(short_##name, sum_short(name, tile, (constant) | SPECIALIZED, state))
+#define SHORT_CASE(name, constant) CASE(short_##name, (constant) | SHORT)
+#define PIPELINE(name, constant)                                                                   \
+  static size_t name(const Tile *tile, const BatchState *state, size_t lines) {                    \
+    return flow_tile(tile, (constant) | SPECIALIZED, state, lines);                                \
+  }
 #define CASE(name, constant)                                                                       \
   case (constant):                                                                                 \
     return name;
 
 SUM_FORMS(SUM)
+SHORT_FORMS(SHORT_SUM)
 OUTPUT_FORMS(OUTPUT)
+PIPELINE_FORMS(PIPELINE)
 DAFFINE_FORMS(DAFFINE)
 
 #ifdef NORMOPS_TIER_avx512bf16
@@ -25,19 +36,26 @@ extern const KernelTable normops_avx512_kernels;
 #define OTHERWISE(pass, kernel) normops_avx512_kernels.pass(form)
 #else
 KERNEL(any_sum, sum_tile(tile, form & ~SPECIALIZED, state))
-KERNEL(any_output, output_tile(tile, form & ~SPECIALIZED, state))
+KERNEL(any_output, write_any_lines(tile, form & ~SPECIALIZED, state))
 KERNEL(any_daffine, daffine_tile(tile, form &(FIELD(OP_S) | FIELD(OP_DY) | HAS_MEAN), form, state))
 #define OTHERWISE(pass, kernel) (kernel)
 #endif
 
 static TileKernel *find_sum(Form form) {
-  switch (form) { SUM_FORMS(CASE) }
+  if (form & SHORT)
+    switch (form) { SHORT_FORMS(SHORT_CASE) }
+  switch (form & ~SHORT) { SUM_FORMS(CASE) }
   return OTHERWISE(sum, any_sum);
 }
 
 static TileKernel *find_output(Form form) {
   switch (form) { OUTPUT_FORMS(CASE) }
   return OTHERWISE(output, any_output);
+}
+
+static Pipeline *find_pipeline(Form form) {
+  switch (form) { PIPELINE_FORMS(CASE) }
+  return OTHERWISE(pipeline, NULL);
 }
 
 static TileKernel *find_daffine(Form form) {
@@ -53,6 +71,7 @@ const KernelTable NORMOPS_TABLE = {
     .fold = fold_batch,
     .scale = scale_batch,
     .output = find_output,
+    .pipeline = find_pipeline,
     .daffine = find_daffine,
     .fence = fence,
 };

@@ -29,6 +29,15 @@ INLINE unsigned reg_at_most(reg a, reg b) {
 INLINE reg reg_keep(reg a, size_t count) {
   return (reg)((ireg)a & ((ireg){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
 }
+INLINE reg reg_held(reg a) {
+  __asm__("" : "+v"(a));
+  return a;
+}
+INLINE reg reg_total(reg a) {
+  a += simde_mm256_permute2f128_ps(a, a, 1);
+  a += simde_mm256_permute_ps(a, SIMDE_MM_SHUFFLE(1, 0, 3, 2));
+  return a + simde_mm256_permute_ps(a, SIMDE_MM_SHUFFLE(2, 3, 0, 1));
+}
 INLINE reg reg_zip_add(reg a, reg b) {
   const reg low = simde_mm256_unpacklo_ps(a, b), high = simde_mm256_unpackhi_ps(a, b);
   return simde_mm256_permute2f128_ps(low, high, 0x20) +
@@ -88,21 +97,26 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
   }
 }
 
-INLINE void store_whole(void *to, simde__m256i bytes, bool stream) {
+INLINE ureg reg_pack_bf16(reg even, reg odd) {
+  return (ureg)simde_mm256_blend_epi16((simde__m256i)(bf16_in_upper_half(even) >> 16),
+                                       (simde__m256i)bf16_in_upper_half(odd), 0xAA);
+}
+
+INLINE void reg_store_bits(void *to, ureg bits, bool stream) {
   if (RARELY(stream))
-    _mm256_stream_si256(to, bytes);
+    _mm256_stream_si256(to, (simde__m256i)bits);
   else
-    simde_mm256_storeu_si256(to, bytes);
+    simde_mm256_storeu_si256(to, (simde__m256i)bits);
 }
 
 INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
   if (dtype == NORMOPS_F32) {
-    store_whole(to, (simde__m256i)a, stream);
-    store_whole(to + sizeof a, (simde__m256i)b, stream);
+    reg_store_bits(to, (ureg)a, stream);
+    reg_store_bits(to + sizeof a, (ureg)b, stream);
   } else if (dtype == NORMOPS_F16) {
-    store_whole(to, simde_mm256_set_m128i(narrow_f16(b), narrow_f16(a)), stream);
+    reg_store_bits(to, (ureg)simde_mm256_set_m128i(narrow_f16(b), narrow_f16(a)), stream);
   } else {
-    store_whole(to, narrow_bf16(a, b), stream);
+    reg_store_bits(to, (ureg)narrow_bf16(a, b), stream);
   }
 }
 

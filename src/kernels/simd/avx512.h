@@ -37,6 +37,16 @@ INLINE reg reg_sqrt(reg a) { return simde_mm512_sqrt_ps(a); }
 INLINE reg reg_max(reg a, reg b) { return simde_mm512_max_ps(a, b); }
 INLINE unsigned reg_at_most(reg a, reg b) { return simde_mm512_cmp_ps_mask(a, b, SIMDE_CMP_LE_OQ); }
 INLINE reg reg_keep(reg a, size_t count) { return simde_mm512_maskz_mov_ps(first_lanes(count), a); }
+INLINE reg reg_held(reg a) {
+  __asm__("" : "+v"(a));
+  return a;
+}
+INLINE reg reg_total(reg a) {
+  a += _mm512_shuffle_f32x4(a, a, _MM_SHUFFLE(1, 0, 3, 2));
+  a += _mm512_shuffle_f32x4(a, a, _MM_SHUFFLE(2, 3, 0, 1));
+  a += _mm512_permute_ps(a, _MM_SHUFFLE(1, 0, 3, 2));
+  return a + _mm512_permute_ps(a, _MM_SHUFFLE(2, 3, 0, 1));
+}
 INLINE reg reg_zip_add(reg a, reg b) {
   const ureg low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
   return simde_mm512_permutex2var_ps(a, (simde__m512i)low, b) +
@@ -57,6 +67,10 @@ INLINE reg reg_ready_for_bf16(reg a) { return a; }
 INLINE __m256i narrow_bf16(reg a) { return (__m256i)_mm512_cvtneps_pbh(a); }
 INLINE __m512i narrow_bf16_pair(reg a, reg b) { return (__m512i)_mm512_cvtne2ps_pbh(b, a); }
 INLINE reg round_bf16(reg a) { return widen(narrow_bf16(a), NORMOPS_BF16); }
+INLINE ureg reg_pack_bf16(reg even, reg odd) {
+  const ureg alternating = LANE_NUMBERS * 0x00010001U + 0x00100000U;
+  return (ureg)_mm512_permutexvar_epi16((__m512i)alternating, narrow_bf16_pair(even, odd));
+}
 #else
 INLINE reg reg_ready_for_bf16(reg a) { return without_payload(a); }
 INLINE __m256i narrow_bf16(reg a) {
@@ -68,6 +82,7 @@ INLINE __m512i narrow_bf16_pair(reg a, reg b) {
                                         (__m512i)bf16_in_upper_half(b));
 }
 INLINE reg round_bf16(reg a) { return nearest_bf16(a); }
+INLINE ureg reg_pack_bf16(reg even, reg odd) { return pack_bf16(even, odd); }
 #endif
 
 INLINE __m256i narrow_f16(reg a) { return _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT); }
@@ -107,19 +122,19 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     _mm256_mask_storeu_epi16(to, first_lanes(count), halves);
 }
 
-INLINE void store_whole(void *to, __m512i bytes, bool stream) {
+INLINE void reg_store_bits(void *to, ureg bits, bool stream) {
   if (RARELY(stream))
-    _mm512_stream_si512(to, bytes);
+    _mm512_stream_si512(to, (__m512i)bits);
   else
-    simde_mm512_storeu_si512(to, bytes);
+    simde_mm512_storeu_si512(to, (__m512i)bits);
 }
 
 INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
   if (dtype == NORMOPS_F32) {
-    store_whole(to, (__m512i)a, stream);
-    store_whole(to + sizeof a, (__m512i)b, stream);
+    reg_store_bits(to, (ureg)a, stream);
+    reg_store_bits(to + sizeof a, (ureg)b, stream);
   } else if (dtype == NORMOPS_BF16) {
-    store_whole(to, narrow_bf16_pair(a, b), stream);
+    reg_store_bits(to, (ureg)narrow_bf16_pair(a, b), stream);
   } else if (RARELY(stream)) {
     _mm256_stream_si256((void *)to, narrow_f16(a));
     _mm256_stream_si256((void *)(to + sizeof a / 2), narrow_f16(b));

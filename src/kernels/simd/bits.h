@@ -33,6 +33,14 @@ INLINE ureg bf16_in_upper_half(reg value) {
 
 INLINE reg nearest_bf16(reg value) { return from_bits(bf16_in_upper_half(value) & 0xFFFF0000U); }
 
+/* Two registers of bf16 that lie together widen and narrow without a shuffle, as long as one takes
+ * the even elements and the other the odd ones. Little-endian. */
+INLINE reg even_bf16(ureg packed) { return from_bits(packed << 16); }
+INLINE reg odd_bf16(ureg packed) { return from_bits(packed & 0xFFFF0000U); }
+INLINE ureg pack_bf16(reg even, reg odd) {
+  return bf16_in_upper_half(even) >> 16 | bits_of(nearest_bf16(odd));
+}
+
 INLINE reg without_payload(reg value) {
   const ureg bits = bits_of(value), is_nan = lanes_above(bits & ~SIGN_BIT, EXPONENT_BITS);
   return from_bits((bits & ~is_nan) | (is_nan & QUIET_NAN_BITS));

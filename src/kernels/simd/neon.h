@@ -34,6 +34,11 @@ INLINE unsigned reg_at_most(reg a, reg b) {
 INLINE reg reg_keep(reg a, size_t count) {
   return (reg)((ureg)a & (ureg)((ireg){0, 1, 2, 3} < (int32_t)count));
 }
+INLINE reg reg_held(reg a) { return a; }
+INLINE reg reg_total(reg a) {
+  a += (reg){a[2], a[3], a[0], a[1]};
+  return a + (reg){a[1], a[0], a[3], a[2]};
+}
 INLINE reg reg_zip_add(reg a, reg b) { return simde_vzip1q_f32(a, b) + simde_vzip2q_f32(a, b); }
 
 #include "bits.h"
@@ -68,7 +73,16 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     store_prefix(to, (bytes16)vcombine_u16(halves, halves), 2 * (count % 4));
 }
 
+INLINE ureg reg_pack_bf16(reg even, reg odd) {
+  return vsriq_n_u32(bf16_in_upper_half(odd), bf16_in_upper_half(even), 16);
+}
+
 /* Arm cores notice a run of whole-line stores and stream it by themselves. */
+INLINE void reg_store_bits(void *to, ureg bits, bool stream) {
+  (void)stream;
+  memcpy(to, &bits, sizeof bits);
+}
+
 INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
   (void)stream;
   if (dtype == NORMOPS_F32) {

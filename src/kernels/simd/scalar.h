@@ -23,6 +23,10 @@ INLINE reg reg_max(reg a, reg b) { return a > b ? a : b; }
 INLINE unsigned reg_at_most(reg a, reg b) { return a <= b; }
 /* Zeroes the lanes from count on. */
 INLINE reg reg_keep(reg a, size_t count) { return count ? a : 0; }
+/* The same value, which the compiler may not load again for each use. */
+INLINE reg reg_held(reg a) { return a; }
+/* Adds the upper half of the lanes to the lower half, until one is left, and splats that. */
+INLINE reg reg_total(reg a) { return a; }
 /* Adds the upper half of each register to its lower half, and interleaves the two results. */
 INLINE reg reg_zip_add(reg a, reg b) { return a + b; }
 
@@ -62,7 +66,14 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
   memcpy(to, &half, sizeof half);
 }
 
-/* Two whole registers. With stream they may bypass the cache, and must be aligned to their size. */
+INLINE ureg reg_pack_bf16(reg even, reg odd) { return pack_bf16(even, odd); }
+
+/* With stream, these two may bypass the cache, and must be aligned to their size. */
+INLINE void reg_store_bits(void *to, ureg bits, bool stream) {
+  (void)stream;
+  memcpy(to, &bits, sizeof bits);
+}
+
 INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
   (void)stream;
   reg_store(to, dtype, a, 1);

@@ -24,6 +24,11 @@ INLINE unsigned reg_at_most(reg a, reg b) { return (unsigned)simde_mm_movemask_p
 INLINE reg reg_keep(reg a, size_t count) {
   return (reg)((ireg)a & ((ireg){0, 1, 2, 3} < (int32_t)count));
 }
+INLINE reg reg_held(reg a) { return a; }
+INLINE reg reg_total(reg a) {
+  a += (reg){a[2], a[3], a[0], a[1]};
+  return a + (reg){a[1], a[0], a[3], a[2]};
+}
 INLINE reg reg_zip_add(reg a, reg b) {
   return simde_mm_unpacklo_ps(a, b) + simde_mm_unpackhi_ps(a, b);
 }
@@ -61,17 +66,22 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     store_prefix(to, (bytes16)narrow(a, a, dtype), 2 * count);
 }
 
-INLINE void store_whole(void *to, simde__m128i bytes, bool stream) {
+INLINE ureg reg_pack_bf16(reg even, reg odd) {
+  return (ureg)simde_mm_blend_epi16((simde__m128i)(bf16_in_upper_half(even) >> 16),
+                                    (simde__m128i)bf16_in_upper_half(odd), 0xAA);
+}
+
+INLINE void reg_store_bits(void *to, ureg bits, bool stream) {
   if (RARELY(stream))
-    _mm_stream_si128(to, bytes);
+    _mm_stream_si128(to, (simde__m128i)bits);
   else
-    simde_mm_storeu_si128(to, bytes);
+    simde_mm_storeu_si128(to, (simde__m128i)bits);
 }
 
 INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
-  store_whole(to, dtype == NORMOPS_F32 ? (simde__m128i)a : narrow(a, b, dtype), stream);
+  reg_store_bits(to, dtype == NORMOPS_F32 ? (ureg)a : (ureg)narrow(a, b, dtype), stream);
   if (dtype == NORMOPS_F32)
-    store_whole(to + sizeof a, (simde__m128i)b, stream);
+    reg_store_bits(to + sizeof a, (ureg)b, stream);
 }
 
 INLINE void stream_fence(void) { simde_mm_sfence(); }

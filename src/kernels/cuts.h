@@ -1,0 +1,30 @@
+/* Calls a kernel on the parts of a tile. Every tier shares these, which keeps its kernels small. */
+#ifndef NORMOPS_CUTS_H
+#define NORMOPS_CUTS_H
+
+#include "kernels.h"
+
+/* Shorter lines do not repay a cut, made for all of a tile's lines at once or for each in turn. */
+enum { MIN_CUT_TOGETHER = 512, MIN_CUT_ALONE = 2048 };
+
+INLINE bool is_misaligned(const Tile *tile) {
+  return ((uintptr_t)tile->data[OP_Y] | (size_t)tile->stride[OP_Y]) % CACHE_LINE != 0;
+}
+
+INLINE bool are_aligned_alike(const Tile *tile) { return tile->stride[OP_Y] % CACHE_LINE == 0; }
+
+INLINE bool needs_cut(const Tile *tile) {
+  if (!RARELY(is_misaligned(tile)) || tile->is_cut)
+    return false;
+  return tile->stream || tile->length >= MIN_CUT_ALONE ||
+         (tile->length >= MIN_CUT_TOGETHER && are_aligned_alike(tile));
+}
+
+/* Cuts the lines where y meets a cache line, as streaming stores need and ordinary ones prefer. */
+void normops_write_in_two(TileKernel *kernel, const Tile *tile, Form form, BatchState *state);
+
+/* Skips the lines before `first`. */
+void normops_run_from(TileKernel *kernel, const Tile *tile, Form form, BatchState *state,
+                      size_t first);
+
+#endif

@@ -1,0 +1,127 @@
+/* All three passes in one loop, for ordinary rows in the cache: while one line is written, a later
+ * one is summed. Reading then overlaps writing, and the passes share their bookkeeping. The
+ * arithmetic is that of the separate passes, and so are the bits. */
+#ifndef NORMOPS_PIPELINE_H
+#define NORMOPS_PIPELINE_H
+
+#include "output.h"
+#include "scales.h"
+#include "sums.h"
+
+INLINE Form summing(Form form) { return form & (SUMMED | HAS_MEAN | SPECIALIZED); }
+INLINE Form writing(Form form) { return form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL)); }
+
+/* The line being summed, and the line being written. */
+typedef struct {
+  Line lead;
+  Source source;
+  Sums totals[LINE_REGS];
+} Stages;
+
+INLINE LaneReader lanes_of(const Stages *stages, Form form, size_t part) {
+  return (LaneReader){.line = from_column(stages->lead, summing(form), part * REG_LANES)};
+}
+
+INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end) {
+  Sums partial[LINE_REGS][ACCUMULATORS];
+  UNROLLED
+  for (size_t part = 0; part < LINE_REGS; part++)
+    start_block(partial[part]);
+  do {
+    UNROLLED
+    for (size_t part = 0; part < LINE_REGS; part++) {
+      const LaneReader reader = lanes_of(stages, form, part);
+      take_round(partial[part], &reader, in_rounds(summing(form)), at, ACCUMULATORS, REG_LANES);
+    }
+    UNROLLED
+    for (size_t part = 0; part < LINE_REGS; part++) {
+      const Step step = step_at(&stages->source, writing(form), at + part * STEP, false);
+      store_step(&stages->source, writing(form), at + part * STEP, &step, false);
+    }
+    at += ROUND;
+  } while (at != end);
+  UNROLLED
+  for (size_t part = 0; part < LINE_REGS; part++)
+    end_block(&stages->totals[part], partial[part], summing(form));
+}
+
+/* One element for each of the first `count` lanes. */
+INLINE void flow_lanes(Stages *stages, Form form, size_t at, size_t count) {
+  UNROLLED
+  for (size_t part = 0; part < LINE_REGS; part++) {
+    if (part && count <= part * REG_LANES)
+      return;
+    const size_t lanes = LINE_REGS == 1 ? count : smaller(count - part * REG_LANES, REG_LANES);
+    const LaneReader reader = lanes_of(stages, form, part);
+    take_round(&stages->totals[part], &reader, summing(form), at, 1, lanes);
+    write_reg(&stages->source, writing(form), at + part * REG_LANES, lanes, false);
+  }
+}
+
+INLINE void flow_line(Stages *stages, Form form, Ends ends, size_t length) {
+  UNROLLED
+  for (size_t part = 0; part < LINE_REGS; part++)
+    stages->totals[part] = no_sums();
+  size_t at = 0;
+  if (ends.blocks) {
+    for (size_t end = ends.first_block;; end = smaller(ends.blocks, at + BLOCK)) {
+      flow_block(stages, form, at, end);
+      at = end;
+      if (at == ends.blocks)
+        break;
+    }
+    if (at == length)
+      return;
+  }
+  ROLLED
+  for (; at != ends.whole; at += LANES)
+    flow_lanes(stages, form, at, LANES);
+  if (ends.whole != length)
+    flow_lanes(stages, form, at, length % LANES);
+}
+
+INLINE Sums fold_line(Sums *totals) {
+  UNROLLED
+  for (size_t half = LINE_REGS / 2; half > 0; half /= 2) {
+    UNROLLED
+    for (size_t part = 0; part < half; part++)
+      add_sums(&totals[part], &totals[part + half]);
+  }
+  return (Sums){reg_total(totals[0].sum), reg_total(totals[0].products)};
+}
+
+/* With a lag of 3, a row is folded, scaled and written in different turns, so none of them waits.
+ */
+INLINE size_t flow_tile(const Tile *tile, Form form, const BatchState *state, size_t turns) {
+  const size_t lag = tile->lines, length = tile->length;
+  const Ends ends = ends_of(length, false);
+  const Constants constants = constants_of(state);
+  Stages stages = {line_of(tile, lag), source_at(tile, state), {no_sums()}};
+  start_line(&stages.source, form, 0);
+  RowScale next = scale_of_row(state, form, lag / 2, REG_LANES);
+  Sums waiting = {reg_splat(state->sum[lag - 1]), reg_splat(state->products[lag - 1])};
+  size_t left = turns;
+  for (;;) {
+    flow_line(&stages, form, ends, length);
+    const Sums newest = fold_line(stages.totals);
+    if (--left == 0)
+      break;
+    advance(&stages.lead, summing(form), tile->stride);
+    advance(&stages.source.line, form & (FIELD(OP_S) | FIELD(OP_Y)), tile->stride);
+    Scales scales;
+    if (USUALLY(lag > 1)) {
+      scales = scales_of(waiting, form, constants);
+      stages.source.scale = next;
+      next = (RowScale){next.centre, scales.rstd, scales.shift};
+      waiting = newest;
+    } else {
+      scales = scales_of(newest, form, constants);
+      stages.source.scale = (RowScale){next.centre, scales.rstd, scales.shift};
+    }
+    if (RARELY(!scales.trusted))
+      break;
+  }
+  return turns - left;
+}
+
+#endif
