@@ -37,7 +37,7 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->plan = plan;
   batch->kernels = kernels;
   prepare_pass(&batch->sum, plan, kernels->sum, form, has(form, OP_X) ? FIELD(OP_S) : 0,
-               ORDERED | ACROSS | SHORT);
+               ORDERED | ACROSS);
   batch->s_form = form & s_fields(form);
   batch->row = first;
   batch->end = end;
@@ -48,6 +48,8 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
     batch->capacity = fitting < min_rows ? min_rows : smaller(fitting, MAX_BATCH);
     if (batch->capacity > LANES) /* the scale pass takes whole registers of rows */
       batch->capacity -= batch->capacity % LANES;
+    else if (batch->capacity > ABREAST)
+      batch->capacity -= batch->capacity % ABREAST;
   }
   set_cursor(&plan->kept, &batch->cursor, first);
   UNROLLED

@@ -49,8 +49,10 @@ INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, si
   if (sum_form & ACROSS)
     return;
   if (plan->rows * row_bytes <= NEAR_BYTES) {
-    if (plan->kept.shape[0] * row_bytes > SMALL_BYTES && plan->kept.shape[0] >= 6 &&
-        row_bytes <= FLOWING_BYTES)
+    const size_t run_bytes = plan->kept.shape[0] * row_bytes;
+    const bool suits =
+        !is_narrow || (plan->cols > MAX_SHORT && (plan->cols % 64 || run_bytes > 512 << 10));
+    if (suits && run_bytes > SMALL_BYTES && plan->kept.shape[0] >= 6 && row_bytes <= FLOWING_BYTES)
       caching->lag = 4 * row_bytes <= FLOWING_BYTES ? 3 : 1;
     return;
   }

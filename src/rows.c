@@ -35,10 +35,11 @@ void normops_run_one_batch(const Rows *call) {
   const Form output = call->form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL));
   Batch batch;
   set_constants(&batch.state, call->kind, call->clamp, call->eps, 0, tile->length);
-  kernels->sum(sum | hint_for(tile->lines, tile->length))(tile, sum, &batch.state);
+  const Form hints = hints_for(tile->lines, tile->length);
+  kernels->sum(sum | hints)(tile, sum, &batch.state);
   const uint64_t doubtful = kernels->scale(tile->lines, sum, &batch.state);
   if (!doubtful) {
-    kernels->output(output)(tile, output, &batch.state);
+    kernels->output(output | hints)(tile, output, &batch.state);
     return;
   }
   Plan plan;

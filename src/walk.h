@@ -31,8 +31,8 @@ INLINE void prepare_pass(Pass *pass, const Plan *plan, KernelFinder *find, Form 
   pass->ordered = traits & ORDERED;
   if (form & TILE_FIELDS & ~(plan->along.contiguous & plan->even))
     normops_choose_route(plan, pass, traits);
-  pass->kernel = find(pass->form |
-                      (pass->route == WHOLE_ROWS ? traits & hint_for(plan->rows, plan->cols) : 0));
+  const Form hints = pass->route == WHOLE_ROWS ? hints_for(plan->kept.shape[0], plan->cols) : 0;
+  pass->kernel = find(pass->form | hints);
 }
 
 /* Runs a pass over all of each row. */

@@ -43,8 +43,8 @@ INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState
       dbias[part] += dy;
     }
     if (has(form, OP_DX) && strip.regs == STEP_REGS) {
-      const Step step = step_at(&source, form, 0, true);
-      store_step(&source, form, 0, &step, stream);
+      const Step step = step_at(&source, form, 0, STEP_REGS, true);
+      store_step(&source, form, 0, &step, STEP_REGS, stream);
     } else if (has(form, OP_DX)) {
       write_reg(&source, form, 0, strip.count, true);
     }

@@ -10,6 +10,7 @@
 #define AS(operand, T) TYPED(OP_##operand, NORMOPS_##T)
 #define ADD(X_T, S_T) (AS(X, X_T) | AS(RESIDUAL, S_T) | AS(S, S_T))
 #define S_TO_Y(T) (AS(S, T) | AS(Y, T))
+#define RMS(T) (S_TO_Y(T) | AS(WEIGHT, T))
 #define LAYER(T, AFFINE_T) (S_TO_Y(T) | AS(WEIGHT, AFFINE_T) | AS(BIAS, AFFINE_T) | HAS_MEAN)
 #define ROUND_TO(T) TYPED(ROUNDED_Z, NORMOPS_##T)
 #define Z_AND_DY(T) (AS(S, T) | AS(DY, T) | HAS_MEAN | GRADIENT)
@@ -52,7 +53,7 @@
 #define SUM_FORMS(FORM)                                                              \
   EACH_TYPE(ROW_SUMS, FORM)                                                          \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_SUMS, FORM) EACH_16_BIT(MIXED_SUMS, FORM))
-#define SHORT_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(ROW_SUMS, FORM))
+#define SHORT_SUM_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(ROW_SUMS, FORM))
 
 #define ROW_OUTPUTS(FORM, T)                                                         \
   FORM(l2_##T,                      S_TO_Y(T))                                       \
@@ -85,17 +86,38 @@
   EACH_TYPE(ROW_OUTPUTS, FORM)                                                       \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUTS, FORM) EACH_16_BIT(MIXED_OUTPUTS, FORM))
 
-#define RMS(T) (S_TO_Y(T) | AS(WEIGHT, T))
-#define PIPELINES(FORM, T)                                                           \
+/* These repeat forms of the lists above, where lines abreast or a pipeline measurably win. */
+#define RMS_PIPELINES(FORM, T)                                                       \
   FORM(flow_l2_##T,                 S_TO_Y(T))                                       \
   FORM(flow_rms_##T,                RMS(T))                                          \
-  FORM(flow_rms_offset_##T,         RMS(T) | HAS_OFFSET)                             \
-  FORM(flow_add_rms_##T,            RMS(T) | ADD(T, T))                              \
-  FORM(flow_layer_##T,              LAYER(T, T))
-#if defined(NORMOPS_TIER_avx512) || defined(NORMOPS_TIER_avx2)
-#define PIPELINE_FORMS(FORM) PIPELINES(FORM, F32)
+  FORM(flow_add_rms_##T,            RMS(T) | ADD(T, T))
+#define ROW_PIPELINES(FORM, T) RMS_PIPELINES(FORM, T) FORM(flow_layer_##T, LAYER(T, T))
+#if defined(NORMOPS_TIER_avx512bf16)
+#define SHORT_OUTPUT_FORMS(FORM)                                                     \
+  ROW_OUTPUTS(FORM, BF16)                                                            \
+  FORM(rms_offset_BF16,             RMS(BF16) | HAS_OFFSET)                          \
+  FORM(rms_round_BF16,              RMS(BF16) | ROUND_TO(BF16))
+#define MANY_OUTPUT_FORMS(FORM)
+#define PIPELINE_FORMS(FORM)                                                         \
+  ROW_PIPELINES(FORM, BF16)                                                          \
+  FORM(flow_rms_round_BF16,         RMS(BF16) | ROUND_TO(BF16))
+#elif defined(NORMOPS_TIER_avx512)
+#define SHORT_OUTPUT_FORMS(FORM) FORM(rms_F16, RMS(F16))
+#define MANY_OUTPUT_FORMS(FORM)                                                      \
+  FORM(rms_round_F16,               RMS(F16) | ROUND_TO(F16))                        \
+  FORM(layer_F16,                   LAYER(F16, F16))                                 \
+  FORM(layer_F16_by_F32,            LAYER(F16, F32))
+#define PIPELINE_FORMS(FORM)                                                         \
+  ROW_PIPELINES(FORM, F32)                                                           \
+  FORM(flow_rms_offset_F32,         RMS(F32) | HAS_OFFSET)
+#else
+#define SHORT_OUTPUT_FORMS(FORM)
+#define MANY_OUTPUT_FORMS(FORM)
+#ifdef NORMOPS_TIER_avx2
+#define PIPELINE_FORMS(FORM) RMS_PIPELINES(FORM, F32)
 #else
 #define PIPELINE_FORMS(FORM)
+#endif
 #endif
 
 #define TENSOR_DAFFINE(FORM, T)                                                      \

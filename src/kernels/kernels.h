@@ -31,7 +31,7 @@ enum {
   BLOCK = 768, /* the gathering buffer holds three, which bounds it */
   CHUNK = 6 * BLOCK,
   MAX_SHORT = 9 * LANES - 1, /* a longer line is summed in blocks */
-  ABREAST = 4,               /* registers that short lines are summed in at once */
+  ABREAST = 4,               /* see abreast.h */
   MAX_BATCH = 64, /* rows that go through the passes together; a set of them is a uint64_t */
   CACHE_LINE = 64,
 };
@@ -79,7 +79,10 @@ typedef uint64_t Form;
 #define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
 #define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
 #define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
-#define SHORT OPTION(12)      /* a hint to the finder: many lines, each too short for a block */
+/* Hints, which only a finder sees. It may then pick a kernel that takes several lines abreast. */
+#define MANY OPTION(12)
+#define SHORT OPTION(13) /* many, and too short for a block */
+#define HINTS (MANY | SHORT)
 
 INLINE normops_dtype type_of(Form form, int operand) {
   return (normops_dtype)(form >> (4 * operand) & 15);
@@ -97,8 +100,8 @@ INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 INLINE uint64_t all_rows(size_t rows) { return UINT64_MAX >> (MAX_BATCH - rows); }
 
-INLINE Form hint_for(size_t lines, size_t length) {
-  return length <= MAX_SHORT && lines >= ABREAST ? SHORT : 0;
+INLINE Form hints_for(size_t lines, size_t length) {
+  return lines < ABREAST ? 0 : length <= MAX_SHORT ? MANY | SHORT : MANY;
 }
 
 typedef struct {

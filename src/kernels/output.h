@@ -82,7 +82,7 @@ typedef struct {
   reg parts[STEP_REGS];
 } Step;
 
-INLINE Step step_at(const Source *source, Form form, size_t at, bool recentred) {
+INLINE Step step_at(const Source *source, Form form, size_t at, size_t regs, bool recentred) {
   const Form fixed = form & UNIFORM ? FIELD(OP_WEIGHT) | FIELD(OP_BIAS) : 0;
   Source from = *source;
   from.line = from_column(source->line, form & ~fixed, at);
@@ -90,23 +90,24 @@ INLINE Step step_at(const Source *source, Form form, size_t at, bool recentred) 
   form = in_pairs(form);
   Step step;
   UNROLLED
-  for (size_t part = 0; part < STEP_REGS; part++)
+  for (size_t part = 0; part < regs; part++)
     step.parts[part] = s_at(&from, form, part * REG_LANES, REG_LANES);
   if (form & HAS_MEAN && RARELY(recentred)) {
     UNROLLED
-    for (size_t part = 0; part < STEP_REGS; part++)
+    for (size_t part = 0; part < regs; part++)
       step.parts[part] -= scale_at(&from, form, part * REG_LANES, REG_LANES).centre;
   }
   UNROLLED
-  for (size_t part = 0; part < STEP_REGS; part++)
+  for (size_t part = 0; part < regs; part++)
     step.parts[part] = result_at(&from, form, step.parts[part], part * REG_LANES, REG_LANES);
   return step;
 }
 
-INLINE void store_step(const Source *source, Form form, size_t at, const Step *step, bool stream) {
+INLINE void store_step(const Source *source, Form form, size_t at, const Step *step, size_t regs,
+                       bool stream) {
   const Line line = from_column(source->line, form & FIELD(OP_Y), at);
   UNROLLED
-  for (size_t part = 0; part < STEP_REGS; part += 2) {
+  for (size_t part = 0; part < regs; part += 2) {
     char *to = address(&line, form, OP_Y, part * REG_LANES);
     const reg a = step->parts[part], b = step->parts[part + 1];
     if (in_pairs(form) & PAIRED)
@@ -154,16 +155,16 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
   do {
     start_line(&source, form, row);
     for (size_t at = 0; at != end_of_steps; at += STEP) {
-      const Step step = step_at(&source, form, at, form & GRADIENT || state->recentred);
+      const Step step = step_at(&source, form, at, STEP_REGS, form & GRADIENT || state->recentred);
       if (RARELY(ahead)) {
         const size_t here = aside(at);
         prefetch(&source.line, form, OP_S, here, STEP, ahead);
         if (!(form & ACROSS) && tile->stream) {
-          store_step(&source, form, here, &step, true);
+          store_step(&source, form, here, &step, STEP_REGS, true);
           continue;
         }
       }
-      store_step(&source, form, at, &step, false);
+      store_step(&source, form, at, &step, STEP_REGS, false);
     }
     if (end_of_steps != length) {
       if (RARELY(ahead))

@@ -35,8 +35,8 @@ INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end) {
     }
     UNROLLED
     for (size_t part = 0; part < LINE_REGS; part++) {
-      const Step step = step_at(&stages->source, writing(form), at + part * STEP, false);
-      store_step(&stages->source, writing(form), at + part * STEP, &step, false);
+      const Step step = step_at(&stages->source, writing(form), at + part * STEP, STEP_REGS, false);
+      store_step(&stages->source, writing(form), at + part * STEP, &step, STEP_REGS, false);
     }
     at += ROUND;
   } while (at != end);

@@ -9,7 +9,6 @@
 #ifndef NORMOPS_SUMS_H
 #define NORMOPS_SUMS_H
 
-#include "cuts.h"
 #include "line.h"
 
 enum { ACCUMULATORS = 4, ROUND = ACCUMULATORS * LANES };
@@ -160,19 +159,60 @@ INLINE Ends ends_of(size_t length, bool resume) {
   return (Ends){smaller(blocks, BLOCK), blocks, length - length % LANES};
 }
 
-INLINE void take_blocks(Sums *total, const LaneReader *reader, Form form, Ends ends, size_t count) {
+/* One block for each of `count` readers side by side, whose chains of additions then overlap. */
+INLINE void take_block(Sums (*partial)[ACCUMULATORS], const LaneReader *readers, size_t sides,
+                       Form form, size_t at, size_t end, size_t count) {
+  UNROLLED
+  for (size_t side = 0; side < sides; side++)
+    start_block(partial[side]);
+  do {
+    UNROLLED
+    for (size_t side = 0; side < sides; side++) {
+      take_round(partial[side], &readers[side], in_rounds(form), at, ACCUMULATORS, count);
+      prefetch_round(&readers[side], form, at);
+    }
+    at += ROUND;
+  } while (at != end);
+}
+
+/* Whether a form has so little to do that it would wait for its accumulators. */
+INLINE bool is_light(Form form) {
+  return is_first_pass(form) && !(form & HAS_MEAN) && REG_LANES >= 8;
+}
+
+INLINE void take_blocks(Sums *totals, const LaneReader *readers, size_t sides, Form form, Ends ends,
+                        size_t count) {
+  Sums partial[2][ACCUMULATORS];
   for (size_t at = 0, end = ends.first_block;; end = smaller(ends.blocks, at + BLOCK)) {
-    Sums partial[ACCUMULATORS];
-    start_block(partial);
-    do {
-      take_round(partial, reader, in_rounds(form), at, ACCUMULATORS, count);
-      prefetch_round(reader, form, at);
-      at += ROUND;
-    } while (at != end);
-    end_block(total, partial, form);
+    take_block(partial, readers, sides, form, at, end, count);
+    UNROLLED
+    for (size_t side = 0; side < sides; side++)
+      end_block(&totals[side], partial[side], form);
+    at = end;
+    if (at == ends.blocks)
+      return;
+    if (LINE_REGS > 1 || !is_light(form) || adds_x(form))
+      continue;
+    LaneReader two[2] = {readers[0], readers[0]};
+    two[1].line = from_column(two[0].line, form, BLOCK);
+    for (; ends.blocks - at >= 2 * (size_t)BLOCK; at += 2 * (size_t)BLOCK) {
+      take_block(partial, two, 2, form, at, at + BLOCK, count);
+      end_block(totals, partial[0], form);
+      end_block(totals, partial[1], form);
+    }
     if (at == ends.blocks)
       return;
   }
+}
+
+INLINE Sums start_sums(const BatchState *state, Form form, size_t slot, bool resume) {
+  Sums total = no_sums();
+  if (RARELY(resume)) {
+    total.products = load_floats(state->lane_products + slot);
+    if (form & HAS_MEAN)
+      total.sum = load_floats(state->lane_sums + slot);
+  }
+  return total;
 }
 
 INLINE void store_sums(BatchState *state, Form form, size_t slot, Sums total) {
@@ -181,46 +221,62 @@ INLINE void store_sums(BatchState *state, Form form, size_t slot, Sums total) {
     store_floats(state->lane_sums + slot, total.sum);
 }
 
-/* Takes whole elements into each of `count` lanes, then one more into the first `extra` lanes. */
-INLINE void sum_lanes(const LaneReader *reader, Form form, Ends ends, size_t count, size_t extra,
-                      bool resume, BatchState *state, size_t slot) {
-  Sums total = no_sums();
-  if (RARELY(resume)) {
-    total.products = load_floats(state->lane_products + slot);
-    if (form & HAS_MEAN)
-      total.sum = load_floats(state->lane_sums + slot);
+/* Takes what blocks have left of `count` lanes, which is one more in the first `extra` of them. */
+INLINE void take_leftovers(Sums *totals, const LaneReader *readers, size_t sides, Form form,
+                           Ends ends, size_t count, size_t extra) {
+  size_t at = ends.blocks;
+  ROLLED
+  for (; at != ends.whole; at += LANES) {
+    UNROLLED
+    for (size_t side = 0; side < sides; side++)
+      take_round(&totals[side], &readers[side], form, at, 1, count);
   }
+  if (sides == 2 && extra >= REG_LANES) {
+    take_round(&totals[0], &readers[0], form, at, 1, REG_LANES);
+    if (extra > REG_LANES)
+      take_round(&totals[1], &readers[1], form, at, 1, extra - REG_LANES);
+  } else if (extra) {
+    take_round(&totals[0], &readers[0], form, at, 1, extra);
+  }
+}
+
+INLINE void sum_lanes(const LaneReader *readers, size_t sides, Form form, Ends ends, size_t count,
+                      size_t extra, bool resume, BatchState *state, size_t slot) {
+  Sums totals[2];
+  UNROLLED
+  for (size_t side = 0; side < sides; side++)
+    totals[side] = start_sums(state, form, slot + side * REG_LANES, resume);
   if (USUALLY(ends.blocks))
-    take_blocks(&total, reader, form, ends, count);
-  if (RARELY((ends.blocks ^ ends.whole) | extra)) {
-    size_t at = ends.blocks;
-    ROLLED
-    for (; at != ends.whole; at += LANES) {
-      take_round(&total, reader, form, at, 1, count);
-    }
-    if (extra)
-      take_round(&total, reader, form, at, 1, extra);
-  }
-  store_sums(state, form, slot, total);
+    take_blocks(totals, readers, sides, form, ends, count);
+  if ((ends.blocks ^ ends.whole) | extra)
+    take_leftovers(totals, readers, sides, form, ends, count, extra);
+  UNROLLED
+  for (size_t side = 0; side < sides; side++)
+    store_sums(state, form, slot + side * REG_LANES, totals[side]);
 }
 
 INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
   const size_t rest = tile->length % LANES, end = (tile->first_row + tile->lines) * LANES;
+  const size_t sides = LINE_REGS > 1 && is_light(form) ? 2 : 1, width = sides * REG_LANES;
   const bool resume = tile->resume;
   const Ends ends = ends_of(tile->length, resume);
   const uintptr_t ahead = tile->sum_ahead;
+  const reg offset = reg_splat(state->offset);
   Line line = line_of(tile, 0);
-  LaneReader reader = {.offset = reg_splat(state->offset)};
   size_t slot = tile->first_row * LANES;
   do {
-    reader.scale = scale_of_row(state, form, slot / LANES, REG_LANES);
-    ROLLED
-    for (size_t lane = 0; lane < LANES; lane += REG_LANES) {
-      const size_t extra = rest > lane ? smaller(rest - lane, REG_LANES) : 0;
-      reader.line = from_column(line, form, lane);
-      reader.ahead = lane ? 0 : ahead;
-      sum_lanes(&reader, form, ends, REG_LANES, extra, resume, state, slot + lane);
-    }
+    const RowScale scale = scale_of_row(state, form, slot / LANES, REG_LANES);
+    size_t lane = 0;
+    do {
+      if (width < LANES)
+        lane = aside(lane); /* or GCC would copy the body for each */
+      const LaneReader readers[2] = {
+          {scale, offset, from_column(line, form, lane), NULL, lane ? 0 : ahead},
+          {scale, offset, from_column(line, form, lane + REG_LANES), NULL, 0}};
+      const size_t extra = rest > lane ? smaller(rest - lane, width) : 0;
+      sum_lanes(readers, sides, form, ends, REG_LANES, extra, resume, state, slot + lane);
+      lane += width;
+    } while (lane != LANES);
     advance(&line, form, tile->stride);
     slot += LANES;
   } while (slot != end);
@@ -236,7 +292,7 @@ INLINE void sum_across(const Tile *tile, Form form, BatchState *state) {
       const size_t count = smaller(tile->length - at, REG_LANES);
       reader.scale = scale_of_row(state, form, at, REG_LANES);
       reader.line = from_column(line, form, at);
-      sum_lanes(&reader, form, ends, count, extra ? count : 0, tile->resume, state,
+      sum_lanes(&reader, 1, form, ends, count, extra ? count : 0, tile->resume, state,
                 lane * MAX_BATCH + at);
     }
     advance(&line, form, tile->stride);
@@ -248,49 +304,6 @@ INLINE void sum_tile(const Tile *tile, Form form, BatchState *state) {
     sum_across(tile, form, state);
   else
     sum_along(tile, form, state);
-}
-
-/* Short lanes have one accumulator each, so several registers of them go abreast: on the widest
- * tier, from four lines. Returns the number of lines taken. */
-INLINE size_t sum_abreast(const Tile *tile, Form form, BatchState *state) {
-  enum { LINES = ABREAST / LINE_REGS };
-  const size_t rest = tile->length % LANES, whole = tile->length - rest;
-  if (rest && LINE_REGS > 1)
-    return 0;
-  const size_t lines = tile->lines - tile->lines % (LINES + !LINES);
-  const size_t end = (tile->first_row + lines) * LANES;
-  Line line = line_of(tile, 0);
-  for (size_t slot = tile->first_row * LANES; slot != end; slot += (size_t)ABREAST * REG_LANES) {
-    LaneReader readers[ABREAST];
-    Sums totals[ABREAST];
-    UNROLLED
-    for (size_t way = 0; way < ABREAST; way++) {
-      readers[way] = (LaneReader){.line = from_column(line, form, way % LINE_REGS * REG_LANES)};
-      totals[way] = no_sums();
-      if ((way + 1) % LINE_REGS == 0)
-        advance(&line, form, tile->stride);
-    }
-    size_t at = 0;
-    ROLLED
-    for (; at != whole; at += LANES) {
-      UNROLLED
-      for (size_t way = 0; way < ABREAST; way++)
-        take_round(&totals[way], &readers[way], form, at, 1, REG_LANES);
-    }
-    UNROLLED
-    for (size_t way = 0; way < ABREAST; way++) {
-      if (LINE_REGS == 1 && rest)
-        take_round(&totals[way], &readers[way], form, at, 1, rest);
-      store_sums(state, form, slot + way * REG_LANES, totals[way]);
-    }
-  }
-  return lines;
-}
-
-INLINE void sum_short(TileKernel *ordinary, const Tile *tile, Form form, BatchState *state) {
-  const size_t done = sum_abreast(tile, form, state);
-  if (done != tile->lines)
-    normops_run_from(ordinary, tile, form, state, done);
 }
 
 #endif

@@ -1,5 +1,6 @@
 /* Compiled once for each tier, with its flags, its name and its vocabulary: makes the copies of
  * each pass that forms.h lists, and the table that finds them. */
+#include "abreast.h"
 #include "daffine.h"
 #include "forms.h"
 #include "output.h"
@@ -14,20 +15,25 @@
   KERNEL(name, output_tile(name, tile, (constant) | SPECIALIZED, state))
 #define DAFFINE(name, constant)                                                                    \
   KERNEL(name, daffine_tile(tile, (constant) | SPECIALIZED, form, state))
-#define SHORT_SUM(name, constant)                                                                  \
-  KERNEL(short_##name, sum_short(name, tile, (constant) | SPECIALIZED, state))
-#define SHORT_CASE(name, constant) CASE(short_##name, (constant) | SHORT)
+#define SUM_ABREAST(name, constant)                                                                \
+  KERNEL(name##_abreast, sum_abreast(name, tile, (constant) | SPECIALIZED, state))
+#define OUTPUT_ABREAST(name, constant)                                                             \
+  KERNEL(name##_abreast,                                                                           \
+         output_abreast(name##_abreast, name, tile, (constant) | SPECIALIZED, state))
 #define PIPELINE(name, constant)                                                                   \
-  static size_t name(const Tile *tile, const BatchState *state, size_t lines) {                    \
-    return flow_tile(tile, (constant) | SPECIALIZED, state, lines);                                \
+  static size_t name(const Tile *tile, const BatchState *state, size_t turns) {                    \
+    return flow_tile(tile, (constant) | SPECIALIZED, state, turns);                                \
   }
 #define CASE(name, constant)                                                                       \
   case (constant):                                                                                 \
     return name;
+#define CASE_ABREAST(name, constant) CASE(name##_abreast, constant)
 
 SUM_FORMS(SUM)
-SHORT_FORMS(SHORT_SUM)
+SHORT_SUM_FORMS(SUM_ABREAST)
 OUTPUT_FORMS(OUTPUT)
+SHORT_OUTPUT_FORMS(OUTPUT_ABREAST)
+MANY_OUTPUT_FORMS(OUTPUT_ABREAST)
 PIPELINE_FORMS(PIPELINE)
 DAFFINE_FORMS(DAFFINE)
 
@@ -43,13 +49,17 @@ KERNEL(any_daffine, daffine_tile(tile, form &(FIELD(OP_S) | FIELD(OP_DY) | HAS_M
 
 static TileKernel *find_sum(Form form) {
   if (form & SHORT)
-    switch (form) { SHORT_FORMS(SHORT_CASE) }
-  switch (form & ~SHORT) { SUM_FORMS(CASE) }
+    switch (form & ~HINTS) { SHORT_SUM_FORMS(CASE_ABREAST) }
+  switch (form & ~HINTS) { SUM_FORMS(CASE) }
   return OTHERWISE(sum, any_sum);
 }
 
 static TileKernel *find_output(Form form) {
-  switch (form) { OUTPUT_FORMS(CASE) }
+  if (form & SHORT)
+    switch (form & ~HINTS) { SHORT_OUTPUT_FORMS(CASE_ABREAST) }
+  if (form & MANY)
+    switch (form & ~HINTS) { MANY_OUTPUT_FORMS(CASE_ABREAST) }
+  switch (form & ~HINTS) { OUTPUT_FORMS(CASE) }
   return OTHERWISE(output, any_output);
 }
 
@@ -59,7 +69,7 @@ static Pipeline *find_pipeline(Form form) {
 }
 
 static TileKernel *find_daffine(Form form) {
-  switch (form & ~SUMS_OF_ROWS) { DAFFINE_FORMS(CASE) }
+  switch (form & ~(SUMS_OF_ROWS | HINTS)) { DAFFINE_FORMS(CASE) }
   return OTHERWISE(daffine, has(form, OP_DX) ? NULL : any_daffine);
 }
 

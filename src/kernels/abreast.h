@@ -1,0 +1,111 @@
+/* The sum and output passes on several lines at once, which then share a loop's bookkeeping and the
+ * conversion of their weights. `ordinary` is the same form's kernel, and takes what does not fit.
+ */
+#ifndef NORMOPS_ABREAST_H
+#define NORMOPS_ABREAST_H
+
+#include "output.h"
+#include "sums.h"
+
+/* Short lanes have one accumulator each, so several registers of them go abreast: on the widest
+ * tier, from four lines. Returns the number of lines taken. */
+INLINE size_t sum_short_lines(const Tile *tile, Form form, BatchState *state) {
+  enum { LINES = ABREAST / LINE_REGS };
+  const size_t rest = tile->length % LANES, whole = tile->length - rest;
+  if (rest && LINE_REGS > 1)
+    return 0;
+  const size_t lines = tile->lines - tile->lines % (LINES + !LINES);
+  const size_t end = (tile->first_row + lines) * LANES;
+  Line line = line_of(tile, 0);
+  for (size_t slot = tile->first_row * LANES; slot != end; slot += (size_t)ABREAST * REG_LANES) {
+    LaneReader readers[ABREAST];
+    Sums totals[ABREAST];
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++) {
+      readers[way] = (LaneReader){.line = from_column(line, form, way % LINE_REGS * REG_LANES)};
+      totals[way] = no_sums();
+      if ((way + 1) % LINE_REGS == 0)
+        advance(&line, form, tile->stride);
+    }
+    size_t at = 0;
+    ROLLED
+    for (; at != whole; at += LANES) {
+      UNROLLED
+      for (size_t way = 0; way < ABREAST; way++)
+        take_round(&totals[way], &readers[way], form, at, 1, REG_LANES);
+    }
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++) {
+      if (LINE_REGS == 1 && rest)
+        take_round(&totals[way], &readers[way], form, at, 1, rest);
+      store_sums(state, form, slot + way * REG_LANES, totals[way]);
+    }
+  }
+  return lines;
+}
+
+INLINE void sum_abreast(TileKernel *ordinary, const Tile *tile, Form form, BatchState *state) {
+  const size_t done = sum_short_lines(tile, form, state);
+  if (done != tile->lines)
+    normops_run_from(ordinary, tile, form, state, done);
+}
+
+typedef struct {
+  size_t pairs, length;
+} Cuts;
+
+INLINE void write_abreast(const Source *sources, Form form, Cuts cuts) {
+  size_t at = 0;
+  for (; at != cuts.pairs; at += 2 * (size_t)REG_LANES) {
+    Step steps[ABREAST];
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++)
+      steps[way] = step_at(&sources[way], form, at, 2, false);
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++)
+      store_step(&sources[way], form, at, &steps[way], 2, false);
+  }
+  ROLLED
+  for (; at < cuts.length; at += REG_LANES) {
+    const size_t count = smaller(cuts.length - at, REG_LANES);
+    reg results[ABREAST];
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++)
+      results[way] =
+          result_at(&sources[way], form, s_at(&sources[way], form, at, count), at, count);
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++)
+      reg_store(address(&sources[way].line, form, OP_Y, at), type_of(form, OP_Y), results[way],
+                count);
+  }
+}
+
+INLINE void output_abreast(TileKernel *self, TileKernel *ordinary, const Tile *tile, Form form,
+                           BatchState *state) {
+  if (RARELY(tile->lines < ABREAST || tile->ahead || tile->stride[OP_WEIGHT] ||
+             tile->stride[OP_BIAS] || (form & HAS_MEAN && state->recentred))) {
+    ordinary(tile, form, state);
+    return;
+  }
+  if (needs_cut(tile)) {
+    normops_write_in_two(self, tile, form, state);
+    return;
+  }
+  const size_t lines = tile->lines - tile->lines % ABREAST, end = tile->first_row + lines;
+  const Cuts cuts = {tile->length - tile->length % (2 * (size_t)REG_LANES), tile->length};
+  Source next = source_at(tile, state);
+  for (size_t row = tile->first_row; row != end; row += ABREAST) {
+    Source sources[ABREAST];
+    UNROLLED
+    for (size_t way = 0; way < ABREAST; way++) {
+      start_line(&next, form, row + way);
+      sources[way] = next;
+      advance(&next.line, form & (FIELD(OP_S) | FIELD(OP_Y)), tile->stride);
+    }
+    write_abreast(sources, form, cuts);
+  }
+  if (lines != tile->lines)
+    normops_run_from(ordinary, tile, form, state, lines);
+}
+
+#endif
