@@ -48,7 +48,7 @@ INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, si
       (Caching){is_narrow ? NARROW_BATCH_BYTES : NEAR_BATCH_BYTES, 0, sum_form & ACROSS, false, 0};
   if (sum_form & ACROSS)
     return;
-  if (plan->rows * row_bytes <= NEAR_BYTES) {
+  if (plan->rows * row_bytes <= (has(sum_form, OP_X) ? 3 : 1) * (size_t)NEAR_BYTES) {
     const size_t run_bytes = plan->kept.shape[0] * row_bytes;
     const bool suits =
         !is_narrow || (plan->cols > MAX_SHORT && (plan->cols % 64 || run_bytes > 512 << 10));
@@ -61,6 +61,8 @@ INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, si
   const bool gapless =
       (size_t)plan->kept.stride[0][OP_S] == plan->cols * dtype_size(type_of(sum_form, OP_S));
   caching->prefetch_next = true;
+  if (caching->stream && gapless)
+    caching->lag = row_bytes <= 4096 ? 3 : 1;
   if (has(sum_form, OP_X) && gapless) /* a fused add has most of its traffic in that pass */
     caching->sum_ahead = ADD_AHEAD_BYTES;
   /* Other sums leave memory idle, so what the next pass needs can come in meanwhile. */

@@ -5,7 +5,12 @@ void normops_start_flow(Flow *flow, Batch *batch, const Pass *output) {
   if (batch->sum.route != WHOLE_ROWS || output->route != WHOLE_ROWS || plan->cols > CHUNK ||
       batch->tile.stride[OP_WEIGHT] || batch->tile.stride[OP_BIAS])
     return;
-  flow->pipeline = batch->kernels->pipeline(batch->sum.form | output->form);
+  const bool stream = batch->caching.stream;
+  if (stream && (plan->cols <= MAX_SHORT || plan->cols % 64 || plan->kept.ndim > 1 ||
+                 ((uintptr_t)plan->data[OP_Y] | (size_t)batch->tile.stride[OP_Y]) % CACHE_LINE))
+    return;
+  flow->pipeline =
+      batch->kernels->pipeline(batch->sum.form | output->form | (stream ? STREAMED : 0));
   if (!flow->pipeline)
     return;
   prepare_pass(&flow->sum_again, plan, batch->kernels->sum, batch->s_form | (plan->form & HAS_MEAN),

@@ -87,7 +87,7 @@ __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass 
   move_statistic(WRITE_DOUBLES, batch, OP_NORM, all.norm);
 }
 
-INLINE void start_forward(Batch *batch, Pass *output, const Plan *plan, const KernelTable *kernels,
+static void start_forward(Batch *batch, Pass *output, const Plan *plan, const KernelTable *kernels,
                           size_t first, size_t end) {
   start_batches(batch, plan, kernels, SUMMED, first, end, 1);
   const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(ROUNDED_Z) |

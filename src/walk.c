@@ -69,7 +69,7 @@ static void run_gathered(const Plan *plan, const Pass *pass, const Tile *rows, B
   Tile piece = *rows;
   place_tile(&piece, rows->data, &plan->normalized, &cursor);
   piece.ahead = piece.sum_ahead = 0;
-  piece.stream = false;
+  piece.stream = NULL;
   double *unused = staging;
   for (int op = 0; op < TILE_OPERANDS; op++) {
     if (!has(staged, op))

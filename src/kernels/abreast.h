@@ -88,7 +88,7 @@ INLINE void output_abreast(TileKernel *self, TileKernel *ordinary, const Tile *t
     return;
   }
   if (needs_cut(tile)) {
-    normops_write_in_two(self, tile, form, state);
+    normops_write_aligned(self, tile, form, state);
     return;
   }
   const size_t lines = tile->lines - tile->lines % ABREAST, end = tile->first_row + lines;

@@ -20,8 +20,8 @@ INLINE bool needs_cut(const Tile *tile) {
          (tile->length >= MIN_CUT_TOGETHER && are_aligned_alike(tile));
 }
 
-/* Cuts the lines where y meets a cache line, as streaming stores need and ordinary ones prefer. */
-void normops_write_in_two(TileKernel *kernel, const Tile *tile, Form form, BatchState *state);
+/* Writes y in whole cache lines, as streaming stores need and ordinary ones prefer. */
+void normops_write_aligned(TileKernel *kernel, const Tile *tile, Form form, BatchState *state);
 
 /* Skips the lines before `first`. */
 void normops_run_from(TileKernel *kernel, const Tile *tile, Form form, BatchState *state,

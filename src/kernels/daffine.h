@@ -11,6 +11,18 @@ INLINE void add_to_doubles(char *to, const float *values, size_t count) {
     totals[i] += values[i];
 }
 
+/* Adds a strip's sums to one operand's, if the form has that. */
+__attribute__((noinline)) static void add_strip(const Tile *tile, Form wanted, int op, size_t line,
+                                                size_t at, const float *sums, size_t count) {
+  if (!has(wanted, op))
+    return;
+  char *to = tile->data[op] + (ptrdiff_t)line * tile->stride[op] + at * sizeof(double);
+  if (count == STEP)
+    add_to_doubles(to, sums, STEP);
+  else
+    add_to_doubles(to, sums, count);
+}
+
 /* Some lines of a tile, and `regs` registers of `count` columns from column `at` on. */
 typedef struct {
   size_t first, lines, at, regs, count;
@@ -56,10 +68,8 @@ INLINE void sum_strip(const Tile *tile, Form form, Form wanted, const BatchState
     store_floats(dweights + part * REG_LANES, dweight[part]);
     store_floats(dbiases + part * REG_LANES, dbias[part]);
   }
-  if (has(wanted, OP_DWEIGHT))
-    add_to_doubles(address(&top, wanted, OP_DWEIGHT, strip.at), dweights, strip.regs * strip.count);
-  if (has(wanted, OP_DBIAS))
-    add_to_doubles(address(&top, wanted, OP_DBIAS, strip.at), dbiases, strip.regs * strip.count);
+  add_strip(tile, wanted, OP_DWEIGHT, strip.first, strip.at, dweights, strip.regs * strip.count);
+  add_strip(tile, wanted, OP_DBIAS, strip.first, strip.at, dbiases, strip.regs * strip.count);
 }
 
 INLINE void daffine_tile(const Tile *tile, Form form, Form wanted, const BatchState *state) {

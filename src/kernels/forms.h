@@ -92,6 +92,10 @@
   FORM(flow_rms_##T,                RMS(T))                                          \
   FORM(flow_add_rms_##T,            RMS(T) | ADD(T, T))
 #define ROW_PIPELINES(FORM, T) RMS_PIPELINES(FORM, T) FORM(flow_layer_##T, LAYER(T, T))
+#define STREAMS(FORM, T)                                                             \
+  FORM(stream_l2_##T,               S_TO_Y(T) | STREAMED)                            \
+  FORM(stream_rms_##T,              RMS(T) | STREAMED)                               \
+  FORM(stream_layer_##T,            LAYER(T, T) | STREAMED)
 #if defined(NORMOPS_TIER_avx512bf16)
 #define SHORT_OUTPUT_FORMS(FORM)                                                     \
   ROW_OUTPUTS(FORM, BF16)                                                            \
@@ -99,7 +103,7 @@
   FORM(rms_round_BF16,              RMS(BF16) | ROUND_TO(BF16))
 #define MANY_OUTPUT_FORMS(FORM)
 #define PIPELINE_FORMS(FORM)                                                         \
-  ROW_PIPELINES(FORM, BF16)                                                          \
+  ROW_PIPELINES(FORM, BF16) STREAMS(FORM, BF16)                                                     \
   FORM(flow_rms_round_BF16,         RMS(BF16) | ROUND_TO(BF16))
 #elif defined(NORMOPS_TIER_avx512)
 #define SHORT_OUTPUT_FORMS(FORM) FORM(rms_F16, RMS(F16))
@@ -108,7 +112,7 @@
   FORM(layer_F16,                   LAYER(F16, F16))                                 \
   FORM(layer_F16_by_F32,            LAYER(F16, F32))
 #define PIPELINE_FORMS(FORM)                                                         \
-  ROW_PIPELINES(FORM, F32)                                                           \
+  ROW_PIPELINES(FORM, F32) STREAMS(FORM, F32) STREAMS(FORM, F16)                                                      \
   FORM(flow_rms_offset_F32,         RMS(F32) | HAS_OFFSET)
 #else
 #define SHORT_OUTPUT_FORMS(FORM)

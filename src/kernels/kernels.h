@@ -79,6 +79,7 @@ typedef uint64_t Form;
 #define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
 #define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
 #define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
+#define STREAMED OPTION(14)   /* a pipeline past the cache, on whole rounds and cache lines */
 /* Hints, which only a finder sees. It may then pick a kernel that takes several lines abreast. */
 #define MANY OPTION(12)
 #define SHORT OPTION(13) /* many, and too short for a block */
@@ -104,14 +105,17 @@ INLINE Form hints_for(size_t lines, size_t length) {
   return lines < ABREAST ? 0 : length <= MAX_SHORT ? MANY | SHORT : MANY;
 }
 
+/* Copies whole cache lines past the cache. `to` is the start of one. */
+typedef void StreamCopy(char *to, const char *from, size_t bytes);
+
 typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
   size_t first_row;           /* in the BatchState */
   uintptr_t ahead, sum_ahead; /* bytes beyond s at which the output and sum passes prefetch, or 0 */
+  StreamCopy *stream;         /* if set, and there is an `ahead`, y is stored past the cache */
   bool resume;                /* continue the sums instead of starting them */
-  bool stream;                /* store y past the cache, if there is an `ahead` */
   bool is_cut;                /* at y's cache lines already */
 } Tile;
 
@@ -167,6 +171,7 @@ typedef struct {
   /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. With OP_DX it writes that
    * too, but the finder returns NULL unless the form is a specialized one. */
   KernelFinder *daffine;
+  StreamCopy *stream; /* NULL if the tier has no streaming stores */
   /* Orders streaming stores before all later ones. */
   void (*fence)(void);
 } KernelTable;

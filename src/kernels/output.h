@@ -182,13 +182,17 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
 
 /* For the forms that are not specialized: one copy of write_reg and all its branches. */
 INLINE void write_any_lines(const Tile *tile, Form form, const BatchState *state) {
+  const size_t length = tile->length, rest = length % REG_LANES;
+  const uintptr_t ahead = tile->ahead;
   Source source = source_at(tile, state);
   for (size_t row = tile->first_row; row < tile->first_row + tile->lines; row++) {
     start_line(&source, form, row);
-    for (size_t at = 0; at < tile->length; at += REG_LANES) {
-      prefetch(&source.line, form, OP_S, at, 1, tile->ahead);
-      write_reg(&source, form, at, smaller(tile->length - at, REG_LANES), true);
+    for (size_t at = 0; at != length - rest; at += REG_LANES) {
+      prefetch(&source.line, form, OP_S, at, 1, ahead);
+      write_reg(&source, form, at, REG_LANES, true);
     }
+    if (rest)
+      write_reg(&source, form, length - rest, rest, true);
     advance(&source.line, form, tile->stride);
   }
 }
@@ -196,7 +200,7 @@ INLINE void write_any_lines(const Tile *tile, Form form, const BatchState *state
 /* `self` is the kernel that this is the body of. */
 INLINE void output_tile(TileKernel *self, const Tile *tile, Form form, BatchState *state) {
   if (!(form & ACROSS) && needs_cut(tile))
-    normops_write_in_two(self, tile, form, state);
+    normops_write_aligned(self, tile, form, state);
   else
     write_lines(tile, form, state);
 }

@@ -8,6 +8,8 @@
 #include "scales.h"
 #include "sums.h"
 
+enum { STREAM_AHEAD_BYTES = 8192 };
+
 INLINE Form summing(Form form) { return form & (SUMMED | HAS_MEAN | SPECIALIZED); }
 INLINE Form writing(Form form) { return form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL)); }
 
@@ -28,6 +30,8 @@ INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end) {
   for (size_t part = 0; part < LINE_REGS; part++)
     start_block(partial[part]);
   do {
+    if (form & STREAMED)
+      prefetch(&stages->lead, form, OP_S, at, ROUND, STREAM_AHEAD_BYTES);
     UNROLLED
     for (size_t part = 0; part < LINE_REGS; part++) {
       const LaneReader reader = lanes_of(stages, form, part);
@@ -36,7 +40,8 @@ INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end) {
     UNROLLED
     for (size_t part = 0; part < LINE_REGS; part++) {
       const Step step = step_at(&stages->source, writing(form), at + part * STEP, STEP_REGS, false);
-      store_step(&stages->source, writing(form), at + part * STEP, &step, STEP_REGS, false);
+      store_step(&stages->source, writing(form), at + part * STEP, &step, STEP_REGS,
+                 form & STREAMED);
     }
     at += ROUND;
   } while (at != end);
@@ -63,14 +68,14 @@ INLINE void flow_line(Stages *stages, Form form, Ends ends, size_t length) {
   for (size_t part = 0; part < LINE_REGS; part++)
     stages->totals[part] = no_sums();
   size_t at = 0;
-  if (ends.blocks) {
+  if (form & STREAMED || ends.blocks) {
     for (size_t end = ends.first_block;; end = smaller(ends.blocks, at + BLOCK)) {
       flow_block(stages, form, at, end);
       at = end;
       if (at == ends.blocks)
         break;
     }
-    if (at == length)
+    if (form & STREAMED || at == length)
       return;
   }
   ROLLED

@@ -39,7 +39,7 @@ INLINE reg x_plus_residual(const Line *line, Form form, size_t at, size_t count)
 INLINE reg add_and_store_s(const Line *line, Form form, size_t count) {
   const normops_dtype dtype = type_of(form, OP_S);
   const reg s = x_plus_residual(line, form, 0, count);
-  reg_store(line->data[OP_S], dtype, s, count);
+  reg_store_last(line->data[OP_S], dtype, s, count);
   return dtype == NORMOPS_F32 ? s : reg_round(s, dtype);
 }
 
@@ -159,48 +159,26 @@ INLINE Ends ends_of(size_t length, bool resume) {
   return (Ends){smaller(blocks, BLOCK), blocks, length - length % LANES};
 }
 
-/* One block for each of `count` readers side by side, whose chains of additions then overlap. */
-INLINE void take_block(Sums (*partial)[ACCUMULATORS], const LaneReader *readers, size_t sides,
-                       Form form, size_t at, size_t end, size_t count) {
-  UNROLLED
-  for (size_t side = 0; side < sides; side++)
-    start_block(partial[side]);
-  do {
-    UNROLLED
-    for (size_t side = 0; side < sides; side++) {
-      take_round(partial[side], &readers[side], in_rounds(form), at, ACCUMULATORS, count);
-      prefetch_round(&readers[side], form, at);
-    }
-    at += ROUND;
-  } while (at != end);
-}
-
-/* Whether a form has so little to do that it would wait for its accumulators. */
-INLINE bool is_light(Form form) {
-  return is_first_pass(form) && !(form & HAS_MEAN) && REG_LANES >= 8;
-}
-
+/* The readers go side by side, so that their chains of additions overlap. */
 INLINE void take_blocks(Sums *totals, const LaneReader *readers, size_t sides, Form form, Ends ends,
                         size_t count) {
-  Sums partial[2][ACCUMULATORS];
-  for (size_t at = 0, end = ends.first_block;; end = smaller(ends.blocks, at + BLOCK)) {
-    take_block(partial, readers, sides, form, at, end, count);
+  for (size_t at = 0, end = ends.first_block;; end = smaller(ends.blocks, end + BLOCK)) {
+    Sums partial[2][ACCUMULATORS];
+    UNROLLED
+    for (size_t side = 0; side < sides; side++)
+      start_block(partial[side]);
+    do {
+      UNROLLED
+      for (size_t side = 0; side < sides; side++) {
+        take_round(partial[side], &readers[side], in_rounds(form), at, ACCUMULATORS, count);
+        prefetch_round(&readers[side], form, at);
+      }
+      at += ROUND;
+    } while (at != end);
     UNROLLED
     for (size_t side = 0; side < sides; side++)
       end_block(&totals[side], partial[side], form);
-    at = end;
-    if (at == ends.blocks)
-      return;
-    if (LINE_REGS > 1 || !is_light(form) || adds_x(form))
-      continue;
-    LaneReader two[2] = {readers[0], readers[0]};
-    two[1].line = from_column(two[0].line, form, BLOCK);
-    for (; ends.blocks - at >= 2 * (size_t)BLOCK; at += 2 * (size_t)BLOCK) {
-      take_block(partial, two, 2, form, at, at + BLOCK, count);
-      end_block(totals, partial[0], form);
-      end_block(totals, partial[1], form);
-    }
-    if (at == ends.blocks)
+    if (end == ends.blocks)
       return;
   }
 }
@@ -255,9 +233,14 @@ INLINE void sum_lanes(const LaneReader *readers, size_t sides, Form form, Ends e
     store_sums(state, form, slot + side * REG_LANES, totals[side]);
 }
 
+/* A form with little to do would wait for its accumulators, so it takes two registers of lanes. */
+INLINE size_t sides_for(Form form) {
+  return LINE_REGS == 2 && is_first_pass(form) && !(form & HAS_MEAN) ? 2 : 1;
+}
+
 INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
   const size_t rest = tile->length % LANES, end = (tile->first_row + tile->lines) * LANES;
-  const size_t sides = LINE_REGS > 1 && is_light(form) ? 2 : 1, width = sides * REG_LANES;
+  const size_t sides = sides_for(form), width = sides * REG_LANES;
   const bool resume = tile->resume;
   const Ends ends = ends_of(tile->length, resume);
   const uintptr_t ahead = tile->sum_ahead;

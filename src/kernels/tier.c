@@ -10,6 +10,7 @@
 
 #define KERNEL(name, call)                                                                         \
   static void name(const Tile *tile, __attribute__((unused)) Form form, BatchState *state) { call; }
+#define COMPACT_KERNEL(name, call) __attribute__((cold)) KERNEL(name, call)
 #define SUM(name, constant) KERNEL(name, sum_tile(tile, (constant) | SPECIALIZED, state))
 #define OUTPUT(name, constant)                                                                     \
   KERNEL(name, output_tile(name, tile, (constant) | SPECIALIZED, state))
@@ -41,9 +42,10 @@ DAFFINE_FORMS(DAFFINE)
 extern const KernelTable normops_avx512_kernels;
 #define OTHERWISE(pass, kernel) normops_avx512_kernels.pass(form)
 #else
-KERNEL(any_sum, sum_tile(tile, form & ~SPECIALIZED, state))
-KERNEL(any_output, write_any_lines(tile, form & ~SPECIALIZED, state))
-KERNEL(any_daffine, daffine_tile(tile, form &(FIELD(OP_S) | FIELD(OP_DY) | HAS_MEAN), form, state))
+COMPACT_KERNEL(any_sum, sum_tile(tile, form & ~SPECIALIZED, state))
+COMPACT_KERNEL(any_output, write_any_lines(tile, form & ~SPECIALIZED, state))
+COMPACT_KERNEL(any_daffine,
+               daffine_tile(tile, form &(FIELD(OP_S) | FIELD(OP_DY) | HAS_MEAN), form, state))
 #define OTHERWISE(pass, kernel) (kernel)
 #endif
 
@@ -73,6 +75,11 @@ static TileKernel *find_daffine(Form form) {
   return OTHERWISE(daffine, has(form, OP_DX) ? NULL : any_daffine);
 }
 
+static void stream_copy(char *to, const char *from, size_t bytes) {
+  for (size_t at = 0; at != bytes; at += sizeof(ureg))
+    reg_store_bits(to + at, load_bits(from + at), true);
+}
+
 static void fence(void) { stream_fence(); }
 
 const KernelTable NORMOPS_TABLE = {
@@ -83,5 +90,6 @@ const KernelTable NORMOPS_TABLE = {
     .output = find_output,
     .pipeline = find_pipeline,
     .daffine = find_daffine,
+    .stream = HAS_STREAMING ? stream_copy : NULL,
     .fence = fence,
 };

@@ -25,7 +25,7 @@ typedef float reg __attribute__((vector_size(64)));
 typedef uint32_t ureg __attribute__((vector_size(64)));
 typedef int32_t ireg __attribute__((vector_size(64)));
 
-enum { REG_LANES = 16, HAS_FMA = 1 };
+enum { REG_LANES = 16, HAS_FMA = 1, HAS_STREAMING = 1 };
 
 #define LANE_NUMBERS ((ureg){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
 
@@ -120,6 +120,25 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     simde_mm256_storeu_si256(to, halves);
   else
     _mm256_mask_storeu_epi16(to, first_lanes(count), halves);
+}
+
+/* A load waits for a masked store whose whole register it overlaps, so this one ends with the data.
+ */
+INLINE void reg_store_last(void *to, normops_dtype dtype, reg a, size_t count) {
+  if (IS_WHOLE(count)) {
+    reg_store(to, dtype, a, count);
+    return;
+  }
+  const size_t unused = REG_LANES - count;
+  void *start =
+      (void *)((uintptr_t)to - unused * dtype_size(dtype)); // NOLINT(performance-no-int-to-ptr)
+  const __mmask16 last_lanes = (__mmask16)(0xFFFFU << unused);
+  a = _mm512_permutexvar_ps((__m512i)(LANE_NUMBERS + (uint32_t)count), a);
+  if (dtype == NORMOPS_F32)
+    _mm512_mask_storeu_ps(start, last_lanes, a);
+  else
+    _mm256_mask_storeu_epi16(start, last_lanes,
+                             dtype == NORMOPS_F16 ? narrow_f16(a) : narrow_bf16(a));
 }
 
 INLINE void reg_store_bits(void *to, ureg bits, bool stream) {

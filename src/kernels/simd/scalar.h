@@ -12,6 +12,7 @@ typedef int32_t ireg;
 enum {
   REG_LANES = 1,
   HAS_FMA = 1,
+  HAS_STREAMING = 0,
 };
 
 INLINE reg reg_splat(float value) { return value; }
