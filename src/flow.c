@@ -6,7 +6,7 @@ void normops_start_flow(Flow *flow, Batch *batch, const Pass *output) {
       batch->tile.stride[OP_WEIGHT] || batch->tile.stride[OP_BIAS])
     return;
   const bool stream = batch->caching.stream;
-  if (stream && (plan->cols <= MAX_SHORT || plan->cols % 64 || plan->kept.ndim > 1 ||
+  if (stream && (plan->cols <= MAX_SHORT || plan->cols % ROUND || plan->kept.ndim > 1 ||
                  ((uintptr_t)plan->data[OP_Y] | (size_t)batch->tile.stride[OP_Y]) % CACHE_LINE))
     return;
   flow->pipeline =

@@ -72,11 +72,17 @@ static void visit_families(entry_point last, distribution data, void (*visitor)(
 
 /* Large enough for streaming stores, and cheap to fill. */
 static void visit_large(void (*visitor)(problem *)) {
-  problem p = row_problem(RMS_NORM, NORMOPS_F32, 1100, 4096, false);
-  allocate(&p);
-  memset(p.operands[X].initial, 0x3f, (size_t)p.operands[X].size);
-  visitor(&p);
-  release(&p);
+  static const int64_t widths[] = {4096, 300};
+  for (size_t i = 0; i < COUNT(widths); i++) {
+    problem p = row_problem(RMS_NORM, NORMOPS_F32, 4500000 / widths[i], widths[i], false);
+    allocate(&p);
+    memset(p.operands[X].initial, 0x3f, (size_t)p.operands[X].size);
+    p.operands[X].initial[3] = 0x7f; /* a hard row */
+    visitor(&p);
+    release(&p);
+  }
+  EACH_OPERATION (op) /* hard rows in a call too small for a plan */
+    visit(row_problem(op, NORMOPS_F32, 20, 100, true), MIXED, visitor);
 }
 
 static allocation_log allocations_of(const problem *p, size_t refuse_from,

@@ -1,4 +1,5 @@
-/* What a row's bits must not depend on. test_threads.c covers the thread count. */
+/* What a row's bits must not depend on. test_threads.c covers the thread count, and
+ * test_long_runs.c the size of a call. */
 #include "suite.h"
 
 typedef void property(problem *p, generator *random);
@@ -170,72 +171,12 @@ TEST(fusing_the_add) {
   for_random_problems(9, matches_add_then_norm);
 }
 
-/* Repeats a small dense batch along its first axis, until the output is large enough for streaming
- * stores. */
-static void assert_same_when_repeated(problem *p) {
-  char *large[ROLES] = {NULL};
-  prepare(p);
-  const int64_t times = (20 << 20) / p->operands[X].size;
-  call c;
-  stage(p, &c);
-  EACH_ROLE (r) {
-    const operand *o = &p->operands[r];
-    if (!o->present || is_parameter(r))
-      continue;
-    large[r] = zeroed(times * o->size, 1);
-    for (int64_t i = 0; i < times && !is_output(p, r); i++)
-      memcpy(large[r] + i * o->size, o->initial, (size_t)o->size);
-    c.tensors[r].data = large[r];
-    c.tensors[r].shape[0] *= times;
-  }
-  assert_ok(invoke(&c));
-  assert_true(verify(p));
-  EACH_ROLE (r) {
-    const operand *o = &p->operands[r];
-    for (int64_t i = 0; i < times && large[r] && is_output(p, r); i++)
-      assert_same_bits(p, memcmp(large[r] + i * o->size, o->live, (size_t)o->size) != 0, false);
-    free(large[r]);
-  }
-  release(p);
-}
-
-TEST(the_size_of_a_row_call) {
-  static const int64_t widths[] = {1024, 384, 1001, 4099, 24};
-  for (int i = 0; i < cases(4); i++) {
-    const operation op = i % OPERATIONS;
-    const normops_dtype dtype = NORMOPS_F32 + (i + 2) % 3;
-    problem p = row_problem(op, dtype, 21, widths[i % COUNT(widths)], true);
-    p.data = i % 2 ? NORMAL : MIXED_FINITE;
-    if (op == FUSED_ADD) {
-      p.entry = FORWARD;
-      add(&p, Y, dtype);
-      add(&p, RESIDUAL_OUT, dtype);
-    }
-    assert_same_when_repeated(&p);
-  }
-}
-
-TEST(the_size_of_a_tensor_call) {
-  static const layout layouts[] = {CHANNELS, GROUPS, DENSE_ROWS};
-  for (int i = 0; i < cases(3); i++) {
-    const layout l = layouts[i % COUNT(layouts)];
-    const entry_point entry = l == DENSE_ROWS ? BACKWARD : FORWARD;
-    problem p = layout_problem(entry, NORMOPS_LAYER, NORMOPS_F32 + i / 2 % 3, l, 5000);
-    assert_same_when_repeated(&p);
-  }
-}
-
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(the_tier),
-      cmocka_unit_test(the_batch_and_its_other_rows),
-      cmocka_unit_test(alignment),
-      cmocka_unit_test(being_in_place),
-      cmocka_unit_test(the_entry_point),
-      cmocka_unit_test(which_outputs_are_asked_for),
+      cmocka_unit_test(the_tier),        cmocka_unit_test(the_batch_and_its_other_rows),
+      cmocka_unit_test(alignment),       cmocka_unit_test(being_in_place),
+      cmocka_unit_test(the_entry_point), cmocka_unit_test(which_outputs_are_asked_for),
       cmocka_unit_test(fusing_the_add),
-      cmocka_unit_test(the_size_of_a_row_call),
-      cmocka_unit_test(the_size_of_a_tensor_call),
   };
   return RUN_ON_TIER(argc, argv, tests);
 }

@@ -1,6 +1,5 @@
 /* The sum and output passes on several lines at once, which then share a loop's bookkeeping and the
- * conversion of their weights. `ordinary` is the same form's kernel, and takes what does not fit.
- */
+ * conversion of their weights. `ordinary`, the same form's kernel, takes what does not fit. */
 #ifndef NORMOPS_ABREAST_H
 #define NORMOPS_ABREAST_H
 
@@ -10,11 +9,11 @@
 /* Short lanes have one accumulator each, so several registers of them go abreast: on the widest
  * tier, from four lines. Returns the number of lines taken. */
 INLINE size_t sum_short_lines(const Tile *tile, Form form, BatchState *state) {
-  enum { LINES = ABREAST / LINE_REGS };
+  enum { LINES = (int)LINE_REGS < ABREAST ? ABREAST / LINE_REGS : 1 };
   const size_t rest = tile->length % LANES, whole = tile->length - rest;
   if (rest && LINE_REGS > 1)
     return 0;
-  const size_t lines = tile->lines - tile->lines % (LINES + !LINES);
+  const size_t lines = tile->lines - tile->lines % LINES;
   const size_t end = (tile->first_row + lines) * LANES;
   Line line = line_of(tile, 0);
   for (size_t slot = tile->first_row * LANES; slot != end; slot += (size_t)ABREAST * REG_LANES) {
@@ -50,13 +49,10 @@ INLINE void sum_abreast(TileKernel *ordinary, const Tile *tile, Form form, Batch
     normops_run_from(ordinary, tile, form, state, done);
 }
 
-typedef struct {
-  size_t pairs, length;
-} Cuts;
-
-INLINE void write_abreast(const Source *sources, Form form, Cuts cuts) {
+INLINE void write_abreast(const Source *sources, Form form, size_t length) {
+  const size_t pair = 2 * (size_t)REG_LANES;
   size_t at = 0;
-  for (; at != cuts.pairs; at += 2 * (size_t)REG_LANES) {
+  for (; at != length - length % pair; at += pair) {
     Step steps[ABREAST];
     UNROLLED
     for (size_t way = 0; way < ABREAST; way++)
@@ -66,8 +62,8 @@ INLINE void write_abreast(const Source *sources, Form form, Cuts cuts) {
       store_step(&sources[way], form, at, &steps[way], 2, false);
   }
   ROLLED
-  for (; at < cuts.length; at += REG_LANES) {
-    const size_t count = smaller(cuts.length - at, REG_LANES);
+  for (; at < length; at += REG_LANES) {
+    const size_t count = smaller(length - at, REG_LANES);
     reg results[ABREAST];
     UNROLLED
     for (size_t way = 0; way < ABREAST; way++)
@@ -92,7 +88,7 @@ INLINE void output_abreast(TileKernel *self, TileKernel *ordinary, const Tile *t
     return;
   }
   const size_t lines = tile->lines - tile->lines % ABREAST, end = tile->first_row + lines;
-  const Cuts cuts = {tile->length - tile->length % (2 * (size_t)REG_LANES), tile->length};
+  const size_t length = tile->length;
   Source next = source_at(tile, state);
   for (size_t row = tile->first_row; row != end; row += ABREAST) {
     Source sources[ABREAST];
@@ -102,7 +98,7 @@ INLINE void output_abreast(TileKernel *self, TileKernel *ordinary, const Tile *t
       sources[way] = next;
       advance(&next.line, form & (FIELD(OP_S) | FIELD(OP_Y)), tile->stride);
     }
-    write_abreast(sources, form, cuts);
+    write_abreast(sources, form, length);
   }
   if (lines != tile->lines)
     normops_run_from(ordinary, tile, form, state, lines);

@@ -5,8 +5,7 @@ enum { STAGING_BYTES = 4096 };
 
 INLINE size_t gap_to_cache_line(const char *at) { return -(uintptr_t)at % CACHE_LINE; }
 
-/* Short lines that lie end to end go through a buffer, so that their shared cache lines stream too.
- */
+/* Short lines that lie end to end go through a buffer, so the cache lines they share stream too. */
 __attribute__((noinline)) static void write_staged(TileKernel *kernel, const Tile *tile, Form form,
                                                    BatchState *state) {
   _Alignas(CACHE_LINE) char staging[STAGING_BYTES];

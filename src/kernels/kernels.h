@@ -30,6 +30,8 @@ enum {
   LANES = 16,
   BLOCK = 768, /* the gathering buffer holds three, which bounds it */
   CHUNK = 6 * BLOCK,
+  ACCUMULATORS = 4,
+  ROUND = ACCUMULATORS * LANES,
   MAX_SHORT = 9 * LANES - 1, /* a longer line is summed in blocks */
   ABREAST = 4,               /* see abreast.h */
   MAX_BATCH = 64, /* rows that go through the passes together; a set of them is a uint64_t */
@@ -79,10 +81,10 @@ typedef uint64_t Form;
 #define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
 #define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
 #define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
-#define STREAMED OPTION(14)   /* a pipeline past the cache, on whole rounds and cache lines */
+#define STREAMED OPTION(12)   /* a pipeline past the cache, on whole rounds and cache lines */
 /* Hints, which only a finder sees. It may then pick a kernel that takes several lines abreast. */
-#define MANY OPTION(12)
-#define SHORT OPTION(13) /* many, and too short for a block */
+#define MANY OPTION(13)
+#define SHORT OPTION(14) /* many, and too short for a block */
 #define HINTS (MANY | SHORT)
 
 INLINE normops_dtype type_of(Form form, int operand) {
@@ -152,9 +154,9 @@ typedef void TileKernel(const Tile *tile, Form form, BatchState *state);
 
 typedef TileKernel *KernelFinder(Form form);
 
-/* The tile's lines are the first of a longer run, and have trusted scales. Each turn writes the
- * next line of the run and sums the first that has not been, for `lines` turns or until a scale is
- * in doubt. Returns the number written. The state's arrays are rings meanwhile. */
+/* The tile's lines, 1 or 3, are the first of a longer run and have trusted scales. Each turn writes
+ * the next line of the run, and sums the one that many lines later. It stops early before a line
+ * whose scale is in doubt, and returns the number of turns taken. */
 typedef size_t Pipeline(const Tile *tile, const BatchState *state, size_t turns);
 
 typedef struct {

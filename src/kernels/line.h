@@ -6,9 +6,6 @@
 
 #include NORMOPS_VOCABULARY
 
-#ifndef NORMOPS_SIMD_AVX512_H
-#define reg_store_last reg_store
-#endif
 enum { LINE_REGS = LANES / REG_LANES };
 
 typedef struct {

@@ -170,9 +170,8 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
       if (RARELY(ahead))
         prefetch(&source.line, form, OP_S, aside(end_of_steps), STEP, ahead);
       ROLLED
-      for (size_t at = end_of_steps; at != length - rest; at += REG_LANES) {
+      for (size_t at = end_of_steps; at != length - rest; at += REG_LANES)
         write_reg(&source, form, at, REG_LANES, true);
-      }
       if (rest)
         write_reg(&source, form, length - rest, rest, true);
     }

@@ -1,4 +1,4 @@
-/* All three passes in one loop, for ordinary rows in the cache: while one line is written, a later
+/* All three passes in one loop, for long runs of ordinary rows: while one line is written, a later
  * one is summed. Reading then overlaps writing, and the passes share their bookkeeping. The
  * arithmetic is that of the separate passes, and so are the bits. */
 #ifndef NORMOPS_PIPELINE_H
@@ -95,8 +95,7 @@ INLINE Sums fold_line(Sums *totals) {
   return (Sums){reg_total(totals[0].sum), reg_total(totals[0].products)};
 }
 
-/* With a lag of 3, a row is folded, scaled and written in different turns, so none of them waits.
- */
+/* With a lag of 3, a row is folded, scaled and written in different turns, so none waits. */
 INLINE size_t flow_tile(const Tile *tile, Form form, const BatchState *state, size_t turns) {
   const size_t lag = tile->lines, length = tile->length;
   const Ends ends = ends_of(length, false);

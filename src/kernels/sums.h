@@ -3,15 +3,13 @@
  *
  * Same bits come from one order of additions. Element i belongs to lane i % LANES. Within a BLOCK a
  * lane deals its elements to independent accumulators, which are added pairwise and then to the
- * lane's total; elements left over go to the total one by one. Lanes never meet before the fold,
- * so a register of any width can take any of them, or one lane of several rows. No path from a term
- * to a CHUNK's sum has more than 31 roundings. */
+ * lane's total; elements left over, and all those of a short row, go to the total one by one. Lanes
+ * never meet before the fold, so a register of any width can take any of them, or one lane of
+ * several rows. No path from a term to a CHUNK's sum has more than 31 roundings. */
 #ifndef NORMOPS_SUMS_H
 #define NORMOPS_SUMS_H
 
 #include "line.h"
-
-enum { ACCUMULATORS = 4, ROUND = ACCUMULATORS * LANES };
 
 /* One register of lanes. Its elements are at 0, LANES, 2 LANES and so on. */
 typedef struct {

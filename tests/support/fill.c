@@ -16,6 +16,8 @@ static profile choose_profile(distribution kind, normops_dtype dtype, int64_t co
                               uint64_t seed) {
   const format *type = format_of(dtype);
   generator random = seeded(seed);
+  if (kind == SELDOM_MIXED && !one_in(&random, 6))
+    kind = NORMAL;
   if (kind >= MIXED)
     kind = one_in(&random, 2) ? NORMAL : pick(&random, kind == MIXED ? MIXED : NON_FINITE);
   profile row = {.kind = kind, .dtype = dtype, .count = count};

@@ -29,7 +29,8 @@ extern const char *const role_names[ROLES];
 typedef enum { ROW_CALL, FORWARD, BACKWARD } entry_point;
 
 /* HUGE_VALUES, TINY and SUBNORMAL are relative to the type. MIXED draws one of the others for each
- * row, with NORMAL for half of them; MIXED_FINITE leaves out NON_FINITE. */
+ * row, with NORMAL for half of them; MIXED_FINITE leaves out NON_FINITE. SELDOM_MIXED has long
+ * runs of NORMAL rows between its MIXED_FINITE ones. */
 typedef enum {
   NORMAL,
   HUGE_VALUES,
@@ -46,7 +47,8 @@ typedef enum {
   SORTED,
   NON_FINITE,
   MIXED,
-  MIXED_FINITE
+  MIXED_FINITE,
+  SELDOM_MIXED
 } distribution;
 
 /* On the heap a buffer has exactly the described size. The guarded places hold one problem at a

@@ -97,6 +97,8 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
   }
 }
 
+#define reg_store_last reg_store
+
 INLINE ureg reg_pack_bf16(reg even, reg odd) {
   return (ureg)simde_mm256_blend_epi16((simde__m256i)(bf16_in_upper_half(even) >> 16),
                                        (simde__m256i)bf16_in_upper_half(odd), 0xAA);

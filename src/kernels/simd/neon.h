@@ -73,6 +73,8 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     store_prefix(to, (bytes16)vcombine_u16(halves, halves), 2 * (count % 4));
 }
 
+#define reg_store_last reg_store
+
 INLINE ureg reg_pack_bf16(reg even, reg odd) {
   return vsriq_n_u32(bf16_in_upper_half(odd), bf16_in_upper_half(even), 16);
 }

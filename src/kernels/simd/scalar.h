@@ -11,8 +11,8 @@ typedef int32_t ireg;
 
 enum {
   REG_LANES = 1,
-  HAS_FMA = 1,
-  HAS_STREAMING = 0,
+  HAS_FMA = 1,       /* reg_fma rounds once */
+  HAS_STREAMING = 0, /* a store can bypass the cache */
 };
 
 INLINE reg reg_splat(float value) { return value; }
@@ -67,6 +67,10 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
   memcpy(to, &half, sizeof half);
 }
 
+/* As reg_store, where what follows in memory is loaded next. */
+#define reg_store_last reg_store
+
+/* Rounds to bf16, and interleaves. */
 INLINE ureg reg_pack_bf16(reg even, reg odd) { return pack_bf16(even, odd); }
 
 /* With stream, these two may bypass the cache, and must be aligned to their size. */

@@ -66,6 +66,8 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     store_prefix(to, (bytes16)narrow(a, a, dtype), 2 * count);
 }
 
+#define reg_store_last reg_store
+
 INLINE ureg reg_pack_bf16(reg even, reg odd) {
   return (ureg)simde_mm_blend_epi16((simde__m128i)(bf16_in_upper_half(even) >> 16),
                                     (simde__m128i)bf16_in_upper_half(odd), 0xAA);

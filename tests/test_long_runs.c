@@ -1,0 +1,160 @@
+/* Many rows take other loops than a few do: pipelines, lines abreast, prefetches and streaming
+ * stores. All must give the bits that a row gets alone. */
+#include "suite.h"
+
+enum { CACHE_LINE = 64 };
+
+static const int64_t widths[] = {1,   7,   16,  31,  64,   80,   96,   100,  128,  143,  144, 192,
+                                 300, 384, 768, 833, 1001, 1024, 1088, 2048, 2880, 4096, 4099};
+
+static void use_tensor_call_out_of_place(problem *p) {
+  p->entry = FORWARD;
+  add(p, Y, dtype_of(p, X));
+  if (has(p, RESIDUAL_OUT))
+    add(p, RESIDUAL_OUT, dtype_of(p, X));
+}
+
+/* The ways in which models call a norm. */
+static void vary(problem *p, generator *random) {
+  const int64_t cols = p->operands[X].tensor.shape[1];
+  const int way = (int)pick(random, 10);
+  if (way == 0)
+    add_in_place(p, Y, X);
+  if (way <= 3)
+    return;
+  use_tensor_call_out_of_place(p);
+  if (way == 4)
+    p->args.flags = NORMOPS_ROUND_BEFORE_WEIGHT;
+  else if (way == 5 && has(p, WEIGHT))
+    p->args.weight_offset = 1;
+  for (role r = X; r <= RESIDUAL_OUT; r++) {
+    if (way == 6 && has(p, r) && is_parameter(r))
+      add(p, r, NORMOPS_F32);
+    else if (way >= 8 && has(p, r) && !is_parameter(r))
+      set_strides(p, r, DIMS((cols + pick(random, 70)) * (one_in(random, 4) ? -1 : 1), 1));
+  }
+}
+
+static void run_row_by_row(const problem *p) {
+  call c;
+  stage(p, &c);
+  for (int64_t row = 0; row < p->rows; row++) {
+    EACH_ROLE (r) {
+      if (has(p, r) && !is_parameter(r)) {
+        c.tensors[r].data = output_at(p, r, row, 0);
+        c.tensors[r].shape[0] = 1;
+      }
+    }
+    assert_ok(invoke(&c));
+  }
+}
+
+TEST(runs_in_the_cache) {
+  generator random = seeded(1);
+  for (int i = 0; i < cases(240); i++) {
+    const int64_t cols = PICK(&random, widths), elements = i % 20 == 19 ? 300000 : 30000;
+    const int64_t rows = elements / (cols + 8) + pick(&random, 12);
+    problem p = row_problem(i % OPERATIONS, NORMOPS_F32 + i / OPERATIONS % 3, rows, cols, true);
+    vary(&p, &random);
+    p.seed = draw(&random);
+    p.data = one_in(&random, 3) ? NORMAL : SELDOM_MIXED;
+    p.place = pick(&random, PLACEMENTS);
+    prepare(&p);
+    assert_true(verify(&p));
+    const uint64_t together = digest(&p);
+    run_row_by_row(&p);
+    assert_same_bits(&p, together, digest(&p));
+    release(&p);
+  }
+}
+
+/* Repeats a small dense batch along its first axis until x has that many MiB, in buffers that start
+ * `shift` elements after a cache line does. */
+static void assert_same_when_repeated(problem *p, int64_t mebibytes, int64_t shift) {
+  char *allocations[ROLES] = {NULL};
+  prepare(p);
+  const int64_t times = (mebibytes << 20) / p->operands[X].size;
+  call c;
+  stage(p, &c);
+  EACH_ROLE (r) {
+    const operand *o = &p->operands[r];
+    if (!o->present || is_parameter(r))
+      continue;
+    c.tensors[r].shape[0] *= times;
+    if (o->owner != r) {
+      c.tensors[r].data = c.tensors[o->owner].data;
+      continue;
+    }
+    char *large = allocations[r] = zeroed(times * o->size + 3 * (int64_t)CACHE_LINE, 1);
+    large += -(uintptr_t)large % CACHE_LINE + shift * size_of(o->tensor.dtype);
+    for (int64_t i = 0; i < times && !is_output(p, r); i++)
+      memcpy(large + i * o->size, o->initial, (size_t)o->size);
+    c.tensors[r].data = large;
+  }
+  assert_ok(invoke(&c));
+  assert_true(verify(p));
+  static const char untouched[CACHE_LINE];
+  EACH_ROLE (r) {
+    const operand *o = &p->operands[r];
+    if (!is_output(p, r) || is_parameter(r))
+      continue;
+    const char *large = c.tensors[r].data;
+    for (int64_t i = 0; i < times; i++)
+      assert_same_bits(p, memcmp(large + i * o->size, o->live, (size_t)o->size) != 0, false);
+    assert_memory_equal(large + times * o->size, untouched, sizeof untouched);
+  }
+  EACH_ROLE (r) {
+    free(allocations[r]);
+  }
+  release(p);
+}
+
+/* Each operation in each type, with a width and a shift that take turns. */
+static void assert_each_same_when_repeated(const int64_t *cols, int count, int64_t mebibytes,
+                                           int64_t most_shift) {
+  generator random = seeded((uint64_t)(mebibytes + most_shift));
+  for (int i = 0; i < cases(3 * OPERATIONS); i++) {
+    problem p = row_problem(i % OPERATIONS, NORMOPS_F32 + i % 3, 37, cols[i % count], true);
+    p.seed = draw(&random);
+    p.data = SELDOM_MIXED;
+    if (one_in(&random, 2))
+      use_tensor_call_out_of_place(&p);
+    assert_same_when_repeated(&p, mebibytes, pick(&random, most_shift + 1));
+  }
+}
+
+TEST(runs_in_the_last_cache) {
+  static const int64_t cols[] = {4096, 300, 768, 100, 4099};
+  assert_each_same_when_repeated(cols, COUNT(cols), 5, 1);
+}
+
+TEST(aligned_runs_past_the_cache) {
+  static const int64_t cols[] = {384, 4096, 1024, 2112, 128};
+  assert_each_same_when_repeated(cols, COUNT(cols), 13, 0);
+}
+
+TEST(unaligned_runs_past_the_cache) {
+  static const int64_t cols[] = {1001, 4099, 24, 1024, 2048};
+  assert_each_same_when_repeated(cols, COUNT(cols), 13, 15);
+}
+
+TEST(other_layouts_past_the_cache) {
+  static const layout layouts[] = {CHANNELS, GROUPS, DENSE_ROWS};
+  for (int i = 0; i < cases(3); i++) {
+    const layout l = layouts[i % COUNT(layouts)];
+    const entry_point entry = l == DENSE_ROWS ? BACKWARD : FORWARD;
+    problem p = layout_problem(entry, NORMOPS_LAYER, NORMOPS_F32 + i / 2 % 3, l, 5000);
+    assert_same_when_repeated(&p, 20, 4);
+  }
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(runs_in_the_cache),
+      cmocka_unit_test(runs_in_the_last_cache),
+      cmocka_unit_test(aligned_runs_past_the_cache),
+      cmocka_unit_test(unaligned_runs_past_the_cache),
+      cmocka_unit_test(other_layouts_past_the_cache),
+  };
+  return RUN_ON_TIER(argc, argv, tests);
+}
