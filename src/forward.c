@@ -43,7 +43,7 @@ static ExactStatistics statistics_of(const Batch *batch, size_t row, bool exact,
                                      const BatchStatistics *given) {
   const Plan *plan = batch->plan;
   const BatchState *state = &batch->state;
-  if (plan->form & GIVEN)
+  if (given)
     return normops_known_statistics(plan, given->mean[row], given->variance[row]);
   if (!exact)
     return normops_known_statistics(plan, (double)state->centre[row] + state->drift[row],
@@ -57,7 +57,8 @@ __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass 
                                                        Verdict verdict) {
   const Plan *plan = batch->plan;
   BatchStatistics all;
-  if (plan->form & GIVEN)
+  const BatchStatistics *given = plan->form & GIVEN ? &all : NULL;
+  if (given)
     verdict.hard = take_given(batch, &all);
   for (size_t row = 0; row < batch->tile.lines; row++) {
     const bool hard = verdict.hard >> row & 1;
@@ -67,7 +68,7 @@ __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass 
       const Tile alone = rows_of(&batch->tile, row, 1);
       normops_exact_add(plan, &alone);
     }
-    const ExactStatistics of = statistics_of(batch, row, hard || verdict.vague >> row & 1, &all);
+    const ExactStatistics of = statistics_of(batch, row, hard || verdict.vague >> row & 1, given);
     all.mean[row] = of.mean;
     all.variance[row] = of.variance;
     all.rstd[row] = of.rstd;
@@ -79,7 +80,7 @@ __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass 
   }
   if (has(plan->form, OP_Y))
     normops_run_except(plan, output, &batch->tile, &batch->state, verdict.hard);
-  if (!(plan->form & GIVEN)) {
+  if (!given) {
     move_statistic(WRITE_DOUBLES, batch, OP_MEAN, all.mean);
     move_statistic(WRITE_DOUBLES, batch, OP_VARIANCE, all.variance);
   }
