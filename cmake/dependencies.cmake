@@ -36,20 +36,23 @@ if(NOT NORMOPS_CPU_FEATURES_LIBRARY MATCHES "\\.a$")
   return()
 endif()
 
-# Otherwise both libraries carry a private copy: one object whose only global symbol is GetX86Info,
-# renamed. A static client then needs no cpu_features, and may link another version of it.
+# Otherwise both libraries carry a private copy: one object whose only global symbols are the two
+# that we call, renamed. A static client then needs no cpu_features, and may link another version.
 set(normops_bundled_objects "${PROJECT_BINARY_DIR}/cpu_features.o")
-set(rename GetX86Info=normops_get_x86_info)
-target_compile_definitions(normops_cpu_features INTERFACE ${rename})
+set(info GetX86Info=normops_get_x86_info)
+set(cache_info GetX86CacheInfo=normops_get_x86_cache_info)
+target_compile_definitions(normops_cpu_features INTERFACE ${info} ${cache_info})
 separate_arguments(target_flags UNIX_COMMAND "${CMAKE_C_COMPILER_ARG1} ${CMAKE_C_FLAGS}")
 add_custom_command(
   OUTPUT "${normops_bundled_objects}"
   COMMAND "${CMAKE_C_COMPILER}" ${target_flags} -fno-sanitize=all -w -r -nostdlib -Wl,-u,GetX86Info
-          "${NORMOPS_CPU_FEATURES_LIBRARY}" -o "${normops_bundled_objects}"
+          -Wl,-u,GetX86CacheInfo "${NORMOPS_CPU_FEATURES_LIBRARY}" -o "${normops_bundled_objects}"
   # The thunks of 32-bit PIC are merged across objects, so they have to stay global.
   COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=GetX86Info
-          --keep-global-symbol=__x86.get_pc_thunk.* "${normops_bundled_objects}"
-  COMMAND "${CMAKE_OBJCOPY}" --redefine-sym ${rename} "${normops_bundled_objects}"
+          --keep-global-symbol=GetX86CacheInfo --keep-global-symbol=__x86.get_pc_thunk.*
+          "${normops_bundled_objects}"
+  COMMAND "${CMAKE_OBJCOPY}" --redefine-sym ${info} --redefine-sym ${cache_info}
+          "${normops_bundled_objects}"
   DEPENDS "${NORMOPS_CPU_FEATURES_LIBRARY}"
   VERBATIM)
 add_custom_target(normops_bundle DEPENDS "${normops_bundled_objects}")

@@ -1,7 +1,8 @@
-/* How a call uses the caches. The sizes are measured, not queried: see docs/performance.md. */
+/* How a call uses the caches. docs/performance.md says how the sizes were measured. */
 #ifndef NORMOPS_CACHING_H
 #define NORMOPS_CACHING_H
 
+#include "dispatch.h"
 #include "plan.h"
 
 typedef struct {
@@ -10,17 +11,20 @@ typedef struct {
   bool prefetch_next;  /* the output pass prefetches the next batch */
   bool stream;
   size_t lag; /* rows from the one that a pipeline writes to the one it sums; 0 for no pipeline */
+  uintptr_t flow_ahead; /* replaces sum_ahead if there is a pipeline */
 } Caching;
 
 enum {
-  NEAR_BYTES = 4 << 20, /* up to here, prefetching costs more than it saves */
-  NEAR_BATCH_BYTES = 24 << 10,
-  NARROW_BATCH_BYTES = 128 << 10, /* 16-bit rows are bound by arithmetic even from L2 */
-  FAR_BATCH_BYTES = 16 << 10,     /* L1 has to hold the next one too */
+  SMALL_BYTES = 32 << 10, /* L1 holds these, so a pipeline has no waits to hide */
+  NEAR_BYTES = 4 << 20,   /* up to here, prefetching costs more than it saves */
+  NEAR_FUSED_BYTES = 12 << 20,
   STREAMED_BYTES = 24 << 20, /* of all the tensors: with less, y's consumer finds it in a cache */
-  SMALL_BYTES = 32 << 10,    /* L1 holds these, so a pipeline has no waits to hide */
-  FLOWING_BYTES = 16 << 10,  /* of the rows in a pipeline */
+  NARROW_BATCH_BYTES = 128 << 10, /* 16-bit rows are bound by arithmetic even from L2, */
+  NARROW_RUN_BYTES = 512 << 10,   /* but not beyond it */
+  MIN_FLOWING_ROWS = 6,
   ADD_AHEAD_BYTES = 4096,
+  STREAM_AHEAD_BYTES = 8192,
+  SHORT_AHEAD_BYTES = 2048,
 };
 
 /* Whether an operand's rows lie just as s's do. */
@@ -41,35 +45,63 @@ static inline bool should_stream(const Plan *plan) {
   return bytes >= STREAMED_BYTES && !in_place; /* in place, y is in the cache already */
 }
 
-/* For a first pass of that form, which reads row_bytes of each row. */
-INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, size_t row_bytes) {
-  const bool is_narrow = dtype_size(type_of(sum_form, OP_S)) == 2;
-  *caching =
-      (Caching){is_narrow ? NARROW_BATCH_BYTES : NEAR_BATCH_BYTES, 0, sum_form & ACROSS, false, 0};
-  if (sum_form & ACROSS)
-    return;
-  if (plan->rows * row_bytes <= (has(sum_form, OP_X) ? 3 : 1) * (size_t)NEAR_BYTES) {
-    const size_t run_bytes = plan->kept.shape[0] * row_bytes;
-    const bool suits =
-        !is_narrow || (plan->cols > MAX_SHORT && (plan->cols % 64 || run_bytes > 512 << 10));
-    if (suits && run_bytes > SMALL_BYTES && plan->kept.shape[0] >= 6 && row_bytes <= FLOWING_BYTES)
-      caching->lag = 4 * row_bytes <= FLOWING_BYTES ? 3 : 1;
-    return;
-  }
-  caching->batch_bytes = FAR_BATCH_BYTES;
-  caching->stream = should_stream(plan);
-  const bool gapless =
-      (size_t)plan->kept.stride[0][OP_S] == plan->cols * dtype_size(type_of(sum_form, OP_S));
+/* A third of L1 leaves room for y and the parameters. */
+static inline size_t lag_for(size_t row_bytes, Caches caches) {
+  const size_t room = caches.l1_bytes / 3;
+  return 4 * row_bytes <= room ? 3 : row_bytes <= room;
+}
+
+INLINE void choose_near(Caching *caching, const Plan *plan, bool is_narrow, size_t row_bytes,
+                        Caches caches) {
+  const size_t run = plan->kept.shape[0], run_bytes = run * row_bytes;
+  const bool is_ragged = plan->cols % ROUND != 0;
+  const bool suits =
+      !is_narrow || (plan->cols > MAX_SHORT && (is_ragged || run_bytes > NARROW_RUN_BYTES));
+  if (suits && run_bytes > SMALL_BYTES && run >= MIN_FLOWING_ROWS)
+    caching->lag = lag_for(row_bytes, caches);
+}
+
+static inline void choose_far(Caching *caching, const Plan *plan, Form sum_form, size_t row_bytes,
+                              Caches caches) {
+  const size_t element_size = dtype_size(type_of(sum_form, OP_S));
+  const bool is_narrow = element_size == 2, is_fused = has(sum_form, OP_X);
+  const bool gapless = (size_t)plan->kept.stride[0][OP_S] == plan->cols * element_size;
+  const size_t lag = lag_for(row_bytes, caches);
+  caching->batch_bytes = caches.l1_bytes / 3; /* L1 has to hold the next one too */
   caching->prefetch_next = true;
-  if (caching->stream && gapless)
-    caching->lag = row_bytes <= 4096 ? 3 : 1;
-  if (has(sum_form, OP_X) && gapless) /* a fused add has most of its traffic in that pass */
+  caching->stream = should_stream(plan);
+  if (gapless && caching->stream) {
+    const bool alone = caches.fetches_best_alone, unaided = alone && !is_narrow && lag;
+    caching->lag = lag && !unaided ? lag : 1;
+    caching->flow_ahead = unaided ? 0 : alone ? SHORT_AHEAD_BYTES : STREAM_AHEAD_BYTES;
+  } else if (gapless && !is_narrow) {
+    /* The CPU's own fetching keeps up, as long as the two passes stay close together. */
+    caching->lag = lag != 0;
+    caching->prefetch_next = lag || !is_fused;
+    if (!caching->prefetch_next)
+      return;
+  }
+  if (is_fused && gapless) /* it has most of its traffic in that pass */
     caching->sum_ahead = ADD_AHEAD_BYTES;
   /* Other sums leave memory idle, so what the next pass needs can come in meanwhile. */
-  const bool is_backward = has(plan->form, OP_DY) && !has(sum_form, OP_X);
+  const bool is_backward = has(plan->form, OP_DY);
   const int next = is_backward ? OP_DY : OP_Y;
-  if (!has(sum_form, OP_X) && (is_backward || !caching->stream) && is_parallel_to_s(plan, next))
+  if (!is_fused && (is_backward || !caching->stream) && is_parallel_to_s(plan, next))
     caching->sum_ahead = (uintptr_t)plan->data[next] - (uintptr_t)plan->data[OP_S];
+}
+
+/* For a first pass of that form, which reads row_bytes of each row. */
+INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, size_t row_bytes) {
+  const Caches caches = normops_caches();
+  const bool is_narrow = dtype_size(type_of(sum_form, OP_S)) == 2;
+  *caching = (Caching){.batch_bytes = is_narrow ? NARROW_BATCH_BYTES : caches.l1_bytes / 2,
+                       .prefetch_next = sum_form & ACROSS};
+  if (sum_form & ACROSS)
+    return;
+  if (plan->rows * row_bytes <= (has(sum_form, OP_X) ? NEAR_FUSED_BYTES : NEAR_BYTES))
+    choose_near(caching, plan, is_narrow, row_bytes, caches);
+  else
+    choose_far(caching, plan, sum_form, row_bytes, caches);
 }
 
 #endif

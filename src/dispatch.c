@@ -6,6 +6,11 @@
 
 extern const KernelTable normops_scalar_kernels;
 
+static _Atomic uint32_t l1_bytes = 48 << 10;
+static _Atomic bool fetches_best_alone;
+
+Caches normops_caches(void) { return (Caches){l1_bytes, fetches_best_alone}; }
+
 /* Each tier needs all the features of those before it. */
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
@@ -17,6 +22,15 @@ static const KernelTable *const tiers[] = {&normops_scalar_kernels, &normops_sse
                                            &normops_avx2_kernels, &normops_avx512_kernels,
                                            &normops_avx512bf16_kernels};
 
+static void note_caches(const X86Info *cpu) {
+  enum { ZEN_3_AND_4 = 0x19 };
+  fetches_best_alone = strcmp(cpu->vendor, "AuthenticAMD") == 0 && cpu->family == ZEN_3_AND_4;
+  const CacheInfo caches = GetX86CacheInfo();
+  for (int i = 0; i < caches.size; i++)
+    if (caches.levels[i].level == 1 && caches.levels[i].cache_type == CPU_FEATURE_CACHE_DATA)
+      l1_bytes = (uint32_t)caches.levels[i].cache_size;
+}
+
 static size_t count_usable_tiers(void) {
   /* Without XSAVE, cpu_features reads the SSE levels from /proc, which may be missing or, under an
    * emulator, describe another CPU. */
@@ -24,7 +38,9 @@ static size_t count_usable_tiers(void) {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & sse4) != sse4)
     return 1;
-  const X86Features cpu = GetX86Info().features;
+  const X86Info info = GetX86Info();
+  note_caches(&info);
+  const X86Features cpu = info.features;
   if (!(cpu.sse4_2 && cpu.popcnt && cpu.avx && cpu.avx2 && cpu.fma3 && cpu.f16c))
     return 2;
   if (!(cpu.avx512f && cpu.avx512bw && cpu.avx512dq && cpu.avx512vl))

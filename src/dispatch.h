@@ -6,4 +6,12 @@
 /* The tier in use. A call reads it once, so normops_set_isa cannot change it halfway. */
 const KernelTable *normops_kernels(void);
 
+/* What the CPU's caches are like. That affects speed alone, and is known once a tier is chosen. */
+typedef struct {
+  uint32_t l1_bytes;
+  bool fetches_best_alone; /* distant prefetches slow its own fetching from memory */
+} Caches;
+
+Caches normops_caches(void);
+
 #endif

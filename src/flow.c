@@ -15,6 +15,7 @@ void normops_start_flow(Flow *flow, Batch *batch, const Pass *output) {
     return;
   prepare_pass(&flow->sum_again, plan, batch->kernels->sum, batch->s_form | (plan->form & HAS_MEAN),
                0, ORDERED);
+  batch->tile.sum_ahead = batch->caching.flow_ahead;
   flow->batch_capacity = batch->capacity;
   batch->capacity = flow->lag = batch->caching.lag;
 }

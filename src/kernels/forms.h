@@ -96,29 +96,29 @@
   FORM(stream_l2_##T,               S_TO_Y(T) | STREAMED)                            \
   FORM(stream_rms_##T,              RMS(T) | STREAMED)                               \
   FORM(stream_layer_##T,            LAYER(T, T) | STREAMED)
+#define SHARING_WEIGHTS(FORM, T)                                                     \
+  FORM(rms_##T,                     RMS(T))                                          \
+  FORM(rms_offset_##T,              RMS(T) | HAS_OFFSET)                             \
+  FORM(rms_round_##T,               RMS(T) | ROUND_TO(T))                            \
+  FORM(layer_##T,                   LAYER(T, T))                                     \
+  FORM(layer_##T##_by_F32,          LAYER(T, F32))
 #if defined(NORMOPS_TIER_avx512bf16)
-#define SHORT_OUTPUT_FORMS(FORM)                                                     \
-  ROW_OUTPUTS(FORM, BF16)                                                            \
-  FORM(rms_offset_BF16,             RMS(BF16) | HAS_OFFSET)                          \
-  FORM(rms_round_BF16,              RMS(BF16) | ROUND_TO(BF16))
-#define MANY_OUTPUT_FORMS(FORM)
+#define SHORT_OUTPUT_FORMS(FORM)    FORM(l2_BF16, S_TO_Y(BF16))
+#define MANY_OUTPUT_FORMS(FORM)     SHARING_WEIGHTS(FORM, BF16)
 #define PIPELINE_FORMS(FORM)                                                         \
-  ROW_PIPELINES(FORM, BF16) STREAMS(FORM, BF16)                                                     \
+  ROW_PIPELINES(FORM, BF16) STREAMS(FORM, BF16)                                      \
   FORM(flow_rms_round_BF16,         RMS(BF16) | ROUND_TO(BF16))
 #elif defined(NORMOPS_TIER_avx512)
-#define SHORT_OUTPUT_FORMS(FORM) FORM(rms_F16, RMS(F16))
-#define MANY_OUTPUT_FORMS(FORM)                                                      \
-  FORM(rms_round_F16,               RMS(F16) | ROUND_TO(F16))                        \
-  FORM(layer_F16,                   LAYER(F16, F16))                                 \
-  FORM(layer_F16_by_F32,            LAYER(F16, F32))
+#define SHORT_OUTPUT_FORMS(FORM)
+#define MANY_OUTPUT_FORMS(FORM)     SHARING_WEIGHTS(FORM, F16)
 #define PIPELINE_FORMS(FORM)                                                         \
-  ROW_PIPELINES(FORM, F32) STREAMS(FORM, F32) STREAMS(FORM, F16)                                                      \
+  ROW_PIPELINES(FORM, F32) STREAMS(FORM, F32) STREAMS(FORM, F16)                     \
   FORM(flow_rms_offset_F32,         RMS(F32) | HAS_OFFSET)
 #else
 #define SHORT_OUTPUT_FORMS(FORM)
 #define MANY_OUTPUT_FORMS(FORM)
 #ifdef NORMOPS_TIER_avx2
-#define PIPELINE_FORMS(FORM) RMS_PIPELINES(FORM, F32)
+#define PIPELINE_FORMS(FORM)        RMS_PIPELINES(FORM, F32)
 #else
 #define PIPELINE_FORMS(FORM)
 #endif

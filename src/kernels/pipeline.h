@@ -8,8 +8,6 @@
 #include "scales.h"
 #include "sums.h"
 
-enum { STREAM_AHEAD_BYTES = 8192 };
-
 INLINE Form summing(Form form) { return form & (SUMMED | HAS_MEAN | SPECIALIZED); }
 INLINE Form writing(Form form) { return form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL)); }
 
@@ -18,6 +16,7 @@ typedef struct {
   Line lead;
   Source source;
   Sums totals[LINE_REGS];
+  uintptr_t ahead;
 } Stages;
 
 INLINE LaneReader lanes_of(const Stages *stages, Form form, size_t part) {
@@ -31,7 +30,7 @@ INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end) {
     start_block(partial[part]);
   do {
     if (form & STREAMED)
-      prefetch(&stages->lead, form, OP_S, at, ROUND, STREAM_AHEAD_BYTES);
+      prefetch(&stages->lead, form, OP_S, at, ROUND, stages->ahead);
     UNROLLED
     for (size_t part = 0; part < LINE_REGS; part++) {
       const LaneReader reader = lanes_of(stages, form, part);
@@ -100,7 +99,7 @@ INLINE size_t flow_tile(const Tile *tile, Form form, const BatchState *state, si
   const size_t lag = tile->lines, length = tile->length;
   const Ends ends = ends_of(length, false);
   const Constants constants = constants_of(state);
-  Stages stages = {line_of(tile, lag), source_at(tile, state), {no_sums()}};
+  Stages stages = {line_of(tile, lag), source_at(tile, state), {no_sums()}, tile->sum_ahead};
   start_line(&stages.source, form, 0);
   RowScale next = scale_of_row(state, form, lag / 2, REG_LANES);
   Sums waiting = {reg_splat(state->sum[lag - 1]), reg_splat(state->products[lag - 1])};
