@@ -11,7 +11,9 @@ typedef struct {
   bool prefetch_next;  /* the output pass prefetches the next batch */
   bool stream;
   size_t lag; /* rows from the one that a pipeline writes to the one it sums; 0 for no pipeline */
-  uintptr_t flow_ahead; /* replaces sum_ahead if there is a pipeline */
+  /* If the tier has that pipeline, these replace stream and sum_ahead. */
+  Form flow_options;
+  uintptr_t flow_ahead;
 } Caching;
 
 enum {
@@ -21,6 +23,7 @@ enum {
   STREAMED_BYTES = 24 << 20, /* of all the tensors: with less, y's consumer finds it in a cache */
   NARROW_BATCH_BYTES = 128 << 10, /* 16-bit rows are bound by arithmetic even from L2, */
   NARROW_RUN_BYTES = 512 << 10,   /* but not beyond it */
+  MAX_UNAIDED_BYTES = 4096,       /* wider rows repay streaming or prefetching on any CPU */
   MIN_FLOWING_ROWS = 6,
   ADD_AHEAD_BYTES = 4096,
   STREAM_AHEAD_BYTES = 8192,
@@ -61,30 +64,45 @@ INLINE void choose_near(Caching *caching, const Plan *plan, bool is_narrow, size
     caching->lag = lag_for(row_bytes, caches);
 }
 
+/* Whether y's rows are one run of whole rounds and cache lines, as a STREAMED pipeline needs. */
+static inline bool has_whole_lines(const Plan *plan) {
+  const size_t y_stride = (size_t)plan->kept.stride[0][OP_Y];
+  return plan->cols > MAX_SHORT && plan->cols % ROUND == 0 && plan->kept.ndim == 1 &&
+         ((uintptr_t)plan->data[OP_Y] | y_stride) % CACHE_LINE == 0;
+}
+
+/* For gapless rows. A lag of 1 keeps the passes close, so the CPU's own fetching follows both. */
+static inline void choose_far_flow(Caching *caching, const Plan *plan, bool is_narrow,
+                                   bool is_fused, size_t row_bytes, Caches caches) {
+  const size_t lag = lag_for(is_fused ? row_bytes + row_bytes / 2 : row_bytes, caches);
+  const bool alone = caches.fetches_best_alone;
+  if (caching->stream && has_whole_lines(plan)) {
+    const bool unaided = alone && lag && !is_narrow;
+    caching->flow_options = STREAMED;
+    caching->lag = lag && !unaided ? lag : 1;
+    caching->flow_ahead = unaided ? 0 : alone ? SHORT_AHEAD_BYTES : STREAM_AHEAD_BYTES;
+  } else if (caching->stream || is_narrow) {
+    caching->lag =
+        alone && row_bytes <= MAX_UNAIDED_BYTES && (!is_narrow || plan->cols > MAX_SHORT);
+  } else {
+    caching->lag = lag != 0;
+    caching->prefetch_next = lag || !(is_fused || alone);
+  }
+}
+
 static inline void choose_far(Caching *caching, const Plan *plan, Form sum_form, size_t row_bytes,
                               Caches caches) {
   const size_t element_size = dtype_size(type_of(sum_form, OP_S));
-  const bool is_narrow = element_size == 2, is_fused = has(sum_form, OP_X);
+  const bool is_fused = has(sum_form, OP_X), is_backward = has(plan->form, OP_DY) && !is_fused;
   const bool gapless = (size_t)plan->kept.stride[0][OP_S] == plan->cols * element_size;
-  const size_t lag = lag_for(row_bytes, caches);
   caching->batch_bytes = caches.l1_bytes / 3; /* L1 has to hold the next one too */
   caching->prefetch_next = true;
   caching->stream = should_stream(plan);
-  if (gapless && caching->stream) {
-    const bool alone = caches.fetches_best_alone, unaided = alone && !is_narrow && lag;
-    caching->lag = lag && !unaided ? lag : 1;
-    caching->flow_ahead = unaided ? 0 : alone ? SHORT_AHEAD_BYTES : STREAM_AHEAD_BYTES;
-  } else if (gapless && !is_narrow) {
-    /* The CPU's own fetching keeps up, as long as the two passes stay close together. */
-    caching->lag = lag != 0;
-    caching->prefetch_next = lag || !is_fused;
-    if (!caching->prefetch_next)
-      return;
-  }
-  if (is_fused && gapless) /* it has most of its traffic in that pass */
+  if (gapless && !is_backward)
+    choose_far_flow(caching, plan, element_size == 2, is_fused, row_bytes, caches);
+  if (is_fused && gapless && caching->prefetch_next) /* it has most of its traffic in that pass */
     caching->sum_ahead = ADD_AHEAD_BYTES;
   /* Other sums leave memory idle, so what the next pass needs can come in meanwhile. */
-  const bool is_backward = has(plan->form, OP_DY);
   const int next = is_backward ? OP_DY : OP_Y;
   if (!is_fused && (is_backward || !caching->stream) && is_parallel_to_s(plan, next))
     caching->sum_ahead = (uintptr_t)plan->data[next] - (uintptr_t)plan->data[OP_S];

@@ -5,16 +5,14 @@ void normops_start_flow(Flow *flow, Batch *batch, const Pass *output) {
   if (batch->sum.route != WHOLE_ROWS || output->route != WHOLE_ROWS || plan->cols > CHUNK ||
       batch->tile.stride[OP_WEIGHT] || batch->tile.stride[OP_BIAS])
     return;
-  const bool stream = batch->caching.stream;
-  if (stream && (plan->cols <= MAX_SHORT || plan->cols % ROUND || plan->kept.ndim > 1 ||
-                 ((uintptr_t)plan->data[OP_Y] | (size_t)batch->tile.stride[OP_Y]) % CACHE_LINE))
-    return;
-  flow->pipeline =
-      batch->kernels->pipeline(batch->sum.form | output->form | (stream ? STREAMED : 0));
+  const Form options = batch->caching.flow_options;
+  flow->pipeline = batch->kernels->pipeline(batch->sum.form | output->form | options);
   if (!flow->pipeline)
     return;
   prepare_pass(&flow->sum_again, plan, batch->kernels->sum, batch->s_form | (plan->form & HAS_MEAN),
                0, ORDERED);
+  if (!(options & STREAMED))
+    batch->tile.stream = NULL;
   batch->tile.sum_ahead = batch->caching.flow_ahead;
   flow->batch_capacity = batch->capacity;
   batch->capacity = flow->lag = batch->caching.lag;
