@@ -30,7 +30,9 @@ INLINE reg rounded_z(reg d, Form form, RowScale scale) {
   const float factor = dtype == NORMOPS_F16 ? 0x1p13F : 0x1p16F;
   const reg large =
       scaled(d, form, (RowScale){scale.centre, scale.rstd * factor, scale.shift * factor});
-  const reg pivot = dtype == NORMOPS_F16 ? reg_away_from_zero(large, reg_splat(0.75F)) : large;
+  if (dtype == NORMOPS_BF16)
+    return large * (1 / factor - 1) + large;
+  const reg pivot = reg_away_from_zero(large, reg_splat(0.75F));
   return reg_fma(large, reg_splat(1 / factor), -pivot) + pivot;
 }
 
