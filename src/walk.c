@@ -30,10 +30,35 @@ void normops_choose_route(const Plan *plan, Pass *pass, Form traits) {
     pass->form |= ACROSS;
 }
 
+/* A tile for each row's run of segments, such as the channels of a group. */
+static void walk_rows_of_segments(const Plan *plan, const Pass *pass, const Tile *batch,
+                                  BatchState *state) {
+  const Space *space = &plan->normalized;
+  for (size_t index = 0; index < batch->lines; index++) {
+    const Tile row = rows_of(batch, index, 1);
+    Tile tile = row;
+    tile.is_one_row = true;
+    tile.length = space->shape[0];
+    tile.lines = space->shape[1];
+    memcpy(tile.stride, space->stride[1], sizeof tile.stride);
+    for (size_t done = 0; done < plan->cols; done += tile.lines * tile.length) {
+      Cursor cursor;
+      set_cursor(space, &cursor, done);
+      place_tile(&tile, row.data, space, &cursor);
+      pass->kernel(&tile, pass->form, state);
+    }
+  }
+}
+
 static void walk_in_place(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
                           size_t first, size_t count) {
   const Space *space = &plan->normalized;
   const size_t run = pass->form & TILE_FIELDS & ~plan->even ? space->shape[0] : count;
+  if ((pass->form & (UNIFORM | ACROSS)) == UNIFORM && run != count &&
+      space->shape[1] >= batch->lines) {
+    walk_rows_of_segments(plan, pass, batch, state);
+    return;
+  }
   Tile tile = *batch;
   tile.length = run;
   if (pass->form & ACROSS) {

@@ -33,7 +33,7 @@ static void write_in_two(TileKernel *kernel, const Tile *tile, Form form, BatchS
   part.lines = are_aligned_alike(tile) ? tile->lines : 1;
   part.is_cut = true;
   for (size_t first = 0; first < tile->lines; first += part.lines) {
-    part.first_row = tile->first_row + first;
+    part.first_row = tile->first_row + (tile->is_one_row ? 0 : first);
     UNROLLED
     for (int op = 0; op < TILE_OPERANDS; op++)
       part.data[op] = tile->data[op] + (ptrdiff_t)first * tile->stride[op];

@@ -119,6 +119,7 @@ typedef struct {
   StreamCopy *stream;         /* if set, and there is an `ahead`, y is stored past the cache */
   bool resume;                /* continue the sums instead of starting them */
   bool is_cut;                /* at y's cache lines already */
+  bool is_one_row;            /* every line is a segment of the first row; only if UNIFORM */
 } Tile;
 
 /* Some of a batch's rows. */
@@ -126,7 +127,7 @@ INLINE Tile rows_of(const Tile *batch, size_t first, size_t count) {
   Tile rows = *batch;
   for (int op = 0; op < TILE_OPERANDS; op++)
     rows.data[op] += (ptrdiff_t)first * batch->stride[op];
-  rows.first_row += first;
+  rows.first_row += batch->is_one_row ? 0 : first;
   rows.lines = count;
   return rows;
 }

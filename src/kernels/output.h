@@ -140,6 +140,10 @@ INLINE void start_line(Source *source, Form form, size_t row) {
     source->bias = load_uniform(&source->line, form, OP_BIAS);
 }
 
+INLINE size_t row_of_line(const Tile *tile, Form form, size_t row) {
+  return form & UNIFORM && tile->is_one_row ? tile->first_row : row;
+}
+
 INLINE Source source_at(const Tile *tile, const BatchState *state) {
   return (Source){.line = line_of(tile, 0),
                   .state = state,
@@ -155,7 +159,7 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
   Source source = source_at(tile, state);
   size_t row = tile->first_row;
   do {
-    start_line(&source, form, row);
+    start_line(&source, form, row_of_line(tile, form, row));
     for (size_t at = 0; at != end_of_steps; at += STEP) {
       const Step step = step_at(&source, form, at, STEP_REGS, form & GRADIENT || state->recentred);
       if (RARELY(ahead)) {
@@ -187,7 +191,7 @@ INLINE void write_any_lines(const Tile *tile, Form form, const BatchState *state
   const uintptr_t ahead = tile->ahead;
   Source source = source_at(tile, state);
   for (size_t row = tile->first_row; row < tile->first_row + tile->lines; row++) {
-    start_line(&source, form, row);
+    start_line(&source, form, row_of_line(tile, form, row));
     for (size_t at = 0; at != length - rest; at += REG_LANES) {
       prefetch(&source.line, form, OP_S, at, 1, ahead);
       write_reg(&source, form, at, REG_LANES, true);
