@@ -162,10 +162,12 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
     start_line(&source, form, row_of_line(tile, form, row));
     for (size_t at = 0; at != end_of_steps; at += STEP) {
       const Step step = step_at(&source, form, at, STEP_REGS, form & GRADIENT || state->recentred);
-      if (RARELY(ahead)) {
+      if (form & ACROSS) { /* the cache line in which the next batch starts is here already */
+        prefetch(&source.line, form, OP_S, at, STEP, ahead + CACHE_LINE - 1);
+      } else if (RARELY(ahead)) {
         const size_t here = aside(at);
         prefetch(&source.line, form, OP_S, here, STEP, ahead);
-        if (!(form & ACROSS) && tile->stream) {
+        if (tile->stream) {
           store_step(&source, form, here, &step, STEP_REGS, true);
           continue;
         }

@@ -11,6 +11,8 @@
 
 #include "line.h"
 
+enum { MAX_SIDES = 4 }; /* registers of lanes that are summed side by side */
+
 /* One register of lanes. Its elements are at 0, LANES, 2 LANES and so on. */
 typedef struct {
   RowScale scale;
@@ -161,7 +163,7 @@ INLINE Ends ends_of(size_t length, bool resume) {
 INLINE void take_blocks(Sums *totals, const LaneReader *readers, size_t sides, Form form, Ends ends,
                         size_t count) {
   for (size_t at = 0, end = ends.first_block;; end = smaller(ends.blocks, end + BLOCK)) {
-    Sums partial[2][ACCUMULATORS];
+    Sums partial[MAX_SIDES][ACCUMULATORS];
     UNROLLED
     for (size_t side = 0; side < sides; side++)
       start_block(partial[side]);
@@ -218,7 +220,7 @@ INLINE void take_leftovers(Sums *totals, const LaneReader *readers, size_t sides
 
 INLINE void sum_lanes(const LaneReader *readers, size_t sides, Form form, Ends ends, size_t count,
                       size_t extra, bool resume, BatchState *state, size_t slot) {
-  Sums totals[2];
+  Sums totals[MAX_SIDES];
   UNROLLED
   for (size_t side = 0; side < sides; side++)
     totals[side] = start_sums(state, form, slot + side * REG_LANES, resume);
@@ -263,28 +265,37 @@ INLINE void sum_along(const Tile *tile, Form form, BatchState *state) {
   } while (slot != end);
 }
 
-INLINE void sum_across(const Tile *tile, Form form, BatchState *state) {
-  const Ends ends = ends_of(tile->lines, tile->resume);
+/* With several sides, the tile's length is a whole number of them. */
+INLINE void sum_across(const Tile *tile, Form form, size_t sides, BatchState *state) {
+  Ends ends = ends_of(tile->lines, tile->resume);
   Line line = line_of(tile, 0);
-  LaneReader reader = {.stride = tile->stride};
   for (size_t lane = 0; lane < LANES; lane++) {
-    const bool extra = lane < tile->lines % LANES;
-    for (size_t at = 0; at < tile->length; at += REG_LANES) {
-      const size_t count = smaller(tile->length - at, REG_LANES);
-      reader.scale = scale_of_row(state, form, at, REG_LANES);
-      reader.line = from_column(line, form, at);
-      sum_lanes(&reader, 1, form, ends, count, extra ? count : 0, tile->resume, state,
-                lane * MAX_BATCH + at);
+    ends.whole = (tile->lines + LANES - 1 - lane) / LANES * LANES;
+    for (size_t at = 0; at < tile->length; at += sides * REG_LANES) {
+      const size_t count = sides > 1 ? REG_LANES : smaller(tile->length - at, REG_LANES);
+      LaneReader readers[MAX_SIDES];
+      UNROLLED
+      for (size_t side = 0; side < sides; side++) {
+        const size_t row = at + side * REG_LANES;
+        readers[side] = (LaneReader){.scale = scale_of_row(state, form, row, REG_LANES),
+                                     .line = from_column(line, form, row),
+                                     .stride = tile->stride};
+      }
+      sum_lanes(readers, sides, form, ends, count, 0, tile->resume, state, lane * MAX_BATCH + at);
     }
     advance(&line, form, tile->stride);
   }
 }
 
 INLINE void sum_tile(const Tile *tile, Form form, BatchState *state) {
-  if (form & ACROSS)
-    sum_across(tile, form, state);
-  else
+  const bool fits_registers =
+      MAX_SIDES * REG_LANES == MAX_BATCH && form & SPECIALIZED && !(form & HAS_MEAN);
+  if (!(form & ACROSS))
     sum_along(tile, form, state);
+  else if (fits_registers && tile->length == MAX_BATCH)
+    sum_across(tile, form, MAX_SIDES, state);
+  else
+    sum_across(tile, form, 1, state);
 }
 
 #endif
