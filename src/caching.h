@@ -100,7 +100,9 @@ static inline void choose_far(Caching *caching, const Plan *plan, Form sum_form,
   caching->stream = should_stream(plan);
   if (gapless && !is_backward)
     choose_far_flow(caching, plan, element_size == 2, is_fused, row_bytes, caches);
-  if (is_fused && gapless && caching->prefetch_next) /* it has most of its traffic in that pass */
+  if (!caching->prefetch_next)
+    return;
+  if (is_fused && gapless) /* it has most of its traffic in that pass */
     caching->sum_ahead = ADD_AHEAD_BYTES;
   /* Other sums leave memory idle, so what the next pass needs can come in meanwhile. */
   const int next = is_backward ? OP_DY : OP_Y;
