@@ -58,9 +58,13 @@ INLINE void choose_near(Caching *caching, const Plan *plan, bool is_narrow, size
                         Caches caches) {
   const size_t run = plan->kept.shape[0], run_bytes = run * row_bytes;
   const bool is_ragged = plan->cols % ROUND != 0;
-  const bool suits =
-      !is_narrow || (plan->cols > MAX_SHORT && (is_ragged || run_bytes > NARROW_RUN_BYTES));
-  if (suits && run_bytes > SMALL_BYTES && run >= MIN_FLOWING_ROWS)
+  const size_t parameters = has(plan->form, OP_WEIGHT) + has(plan->form, OP_BIAS);
+  const bool crowds_l1 = !lag_for(row_bytes + parameters * plan->cols, caches);
+  /* 16-bit rows have the choice of going abreast. */
+  if (is_narrow &&
+      (plan->cols <= MAX_SHORT || crowds_l1 || !(is_ragged || run_bytes > NARROW_RUN_BYTES)))
+    return;
+  if (run_bytes > SMALL_BYTES && run >= MIN_FLOWING_ROWS)
     caching->lag = lag_for(row_bytes, caches);
 }
 
