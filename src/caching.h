@@ -38,6 +38,10 @@ static inline bool is_parallel_to_s(const Plan *plan, int op) {
   return type_of(plan->form, op) == type_of(plan->form, OP_S);
 }
 
+static inline bool is_backward(const Plan *plan, Form sum_form) {
+  return has(plan->form, OP_DY) && !has(sum_form, OP_X);
+}
+
 static inline bool should_stream(const Plan *plan) {
   uint64_t bytes = 0;
   for (int op = OP_S; op <= OP_Y; op++)
@@ -97,26 +101,28 @@ static inline void choose_far_flow(Caching *caching, const Plan *plan, bool is_n
 static inline void choose_far(Caching *caching, const Plan *plan, Form sum_form, size_t row_bytes,
                               Caches caches) {
   const size_t element_size = dtype_size(type_of(sum_form, OP_S));
-  const bool is_fused = has(sum_form, OP_X), is_backward = has(plan->form, OP_DY) && !is_fused;
+  const bool is_fused = has(sum_form, OP_X), backward = is_backward(plan, sum_form);
   const bool gapless = (size_t)plan->kept.stride[0][OP_S] == plan->cols * element_size;
   caching->batch_bytes = caches.l1_bytes / 3; /* L1 has to hold the next one too */
   caching->prefetch_next = true;
   caching->stream = should_stream(plan);
-  if (gapless && !is_backward)
+  if (gapless && !backward)
     choose_far_flow(caching, plan, element_size == 2, is_fused, row_bytes, caches);
   if (!caching->prefetch_next)
     return;
   if (is_fused && gapless) /* it has most of its traffic in that pass */
     caching->sum_ahead = ADD_AHEAD_BYTES;
   /* Other sums leave memory idle, so what the next pass needs can come in meanwhile. */
-  const int next = is_backward ? OP_DY : OP_Y;
-  if (!is_fused && (is_backward || !caching->stream) && is_parallel_to_s(plan, next))
+  const int next = backward ? OP_DY : OP_Y;
+  if (!is_fused && (backward || !caching->stream) && is_parallel_to_s(plan, next))
     caching->sum_ahead = (uintptr_t)plan->data[next] - (uintptr_t)plan->data[OP_S];
 }
 
 /* For a first pass of that form, which reads row_bytes of each row. */
 INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, size_t row_bytes) {
-  const Caches caches = normops_caches();
+  /* dweight's bits depend on the size of a batch, so that must be the same on every CPU. */
+  const Caches caches =
+      is_backward(plan, sum_form) ? (Caches){USUAL_L1_BYTES, false} : normops_caches();
   const bool is_narrow = dtype_size(type_of(sum_form, OP_S)) == 2;
   *caching = (Caching){.batch_bytes = is_narrow ? NARROW_BATCH_BYTES : caches.l1_bytes / 2,
                        .prefetch_next = sum_form & ACROSS};

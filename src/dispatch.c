@@ -6,7 +6,7 @@
 
 extern const KernelTable normops_scalar_kernels;
 
-static _Atomic uint32_t l1_bytes = 48 << 10;
+static _Atomic uint32_t l1_bytes = USUAL_L1_BYTES;
 static _Atomic bool fetches_best_alone;
 
 Caches normops_caches(void) { return (Caches){l1_bytes, fetches_best_alone}; }

@@ -6,11 +6,13 @@
 /* The tier in use. A call reads it once, so normops_set_isa cannot change it halfway. */
 const KernelTable *normops_kernels(void);
 
-/* What the CPU's caches are like. That affects speed alone, and is known once a tier is chosen. */
+/* What the CPU's caches are like. It is known once a tier is chosen, and must not affect bits. */
 typedef struct {
   uint32_t l1_bytes;
   bool fetches_best_alone; /* distant prefetches slow its own fetching from memory */
 } Caches;
+
+enum { USUAL_L1_BYTES = 48 << 10 };
 
 Caches normops_caches(void);
 

@@ -115,8 +115,10 @@ static void run_gathered(const Plan *plan, const Pass *pass, const Tile *rows, B
                  first);
 }
 
-static void walk_gathered(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
-                          size_t first, size_t count) {
+/* Out of line, so that the other routes do not have its buffer on their stack. */
+__attribute__((noinline)) static void walk_gathered(const Plan *plan, const Pass *pass,
+                                                    const Tile *batch, BatchState *state,
+                                                    size_t first, size_t count) {
   const size_t capacity = pass->ordered ? BLOCK : BLOCK / 2;
   const size_t together = capacity / smaller(count, capacity);
   for (size_t row = 0; row < batch->lines; row += together) {

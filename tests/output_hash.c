@@ -25,6 +25,15 @@ static void include_long_sums(normops_kind kind, dims shape, dims axes) {
   include(p);
 }
 
+/* Several batches, whose size decides how the rows' terms are grouped. */
+static void include_sums_of_rows(normops_dtype dtype) {
+  problem p = begin(BACKWARD, NORMOPS_LAYER, dtype, DIMS(256, 128));
+  for (role r = WEIGHT; r <= DBIAS; r++)
+    if (r == WEIGHT || r == DY || r >= DX)
+      add(&p, r, r >= DWEIGHT ? NORMOPS_F32 : dtype);
+  include(p);
+}
+
 int main(void) {
   static const int64_t widths[] = {5, 64, 131, 4200};
   generator random = seeded(1);
@@ -47,6 +56,8 @@ int main(void) {
   include_long_sums(NORMOPS_LAYER, DIMS(6, 10000), DIMS(1));
   include_long_sums(NORMOPS_LAYER, DIMS(1600, 8), DIMS(0));
   include_long_sums(NORMOPS_LAYER, DIMS(40, 6, 50), DIMS(0, 2));
+  include_sums_of_rows(NORMOPS_F32);
+  include_sums_of_rows(NORMOPS_BF16);
   for (int i = 0; i < 400; i++)
     include(random_problem(&random, i % 4 ? FORWARD : BACKWARD, 400));
   printf("isa %s\nhash %016" PRIx64 "\n", normops_isa(), hash);

@@ -2,7 +2,7 @@
  * stores. All must give the bits that a row gets alone. */
 #include "suite.h"
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, WAYS = 10, EACH_WAY_ONCE = WAYS * 3 * OPERATIONS };
 
 static const int64_t widths[] = {1,   7,   16,  31,  64,   80,   96,   100,  128,  143,  144, 192,
                                  300, 384, 768, 833, 1001, 1024, 1088, 2048, 2880, 4096, 4099};
@@ -15,18 +15,19 @@ static void use_tensor_call_out_of_place(problem *p) {
 }
 
 /* The ways in which models call a norm. */
-static void vary(problem *p, generator *random) {
-  const int64_t cols = p->operands[X].tensor.shape[1];
-  const int way = (int)pick(random, 10);
+static void vary(problem *p, int way, generator *random) {
+  const int64_t rows = p->operands[X].tensor.shape[0], cols = p->operands[X].tensor.shape[1];
   if (way == 0)
     add_in_place(p, Y, X);
-  if (way <= 3)
+  if (way <= 2)
     return;
   use_tensor_call_out_of_place(p);
   if (way == 4)
     p->args.flags = NORMOPS_ROUND_BEFORE_WEIGHT;
   else if (way == 5 && has(p, WEIGHT))
     p->args.weight_offset = 1;
+  else if (way == 7 && has(p, WEIGHT))
+    add_shaped(p, has(p, BIAS) ? BIAS : WEIGHT, dtype_of(p, X), DIMS(rows, cols));
   for (role r = X; r <= RESIDUAL_OUT; r++) {
     if (way == 6 && has(p, r) && is_parameter(r))
       add(p, r, NORMOPS_F32);
@@ -40,7 +41,7 @@ static void run_row_by_row(const problem *p) {
   stage(p, &c);
   for (int64_t row = 0; row < p->rows; row++) {
     EACH_ROLE (r) {
-      if (has(p, r) && !is_parameter(r)) {
+      if (has(p, r) && c.tensors[r].ndim == 2) {
         c.tensors[r].data = output_at(p, r, row, 0);
         c.tensors[r].shape[0] = 1;
       }
@@ -51,11 +52,12 @@ static void run_row_by_row(const problem *p) {
 
 TEST(runs_in_the_cache) {
   generator random = seeded(1);
-  for (int i = 0; i < cases(240); i++) {
-    const int64_t cols = PICK(&random, widths), elements = i % 20 == 19 ? 300000 : 30000;
+  for (int i = 0; i < cases(3 * EACH_WAY_ONCE); i++) {
+    const int64_t cols = i / EACH_WAY_ONCE == 1 ? 300 : PICK(&random, widths);
+    const int64_t elements = one_in(&random, 30) ? 300000 : 30000;
     const int64_t rows = elements / (cols + 8) + pick(&random, 12);
     problem p = row_problem(i % OPERATIONS, NORMOPS_F32 + i / OPERATIONS % 3, rows, cols, true);
-    vary(&p, &random);
+    vary(&p, i / (3 * OPERATIONS) % WAYS, &random);
     p.seed = draw(&random);
     p.data = one_in(&random, 3) ? NORMAL : SELDOM_MIXED;
     p.place = pick(&random, PLACEMENTS);
@@ -68,9 +70,14 @@ TEST(runs_in_the_cache) {
   }
 }
 
-/* Repeats a small dense batch along its first axis until x has that many MiB, in buffers that start
+static int64_t period_of(const operand *o) {
+  return o->tensor.shape[0] * o->tensor.strides[0] * size_of(o->tensor.dtype);
+}
+
+/* Repeats a small batch along its first axis until x has that many MiB, in buffers that start
  * `shift` elements after a cache line does. */
 static void assert_same_when_repeated(problem *p, int64_t mebibytes, int64_t shift) {
+  static const char zeros[2 * CACHE_LINE];
   char *allocations[ROLES] = {NULL};
   prepare(p);
   const int64_t times = (mebibytes << 20) / p->operands[X].size;
@@ -85,23 +92,24 @@ static void assert_same_when_repeated(problem *p, int64_t mebibytes, int64_t shi
       c.tensors[r].data = c.tensors[o->owner].data;
       continue;
     }
-    char *large = allocations[r] = zeroed(times * o->size + 3 * (int64_t)CACHE_LINE, 1);
+    char *large = allocations[r] = zeroed(times * period_of(o) + 3 * (int64_t)CACHE_LINE, 1);
     large += -(uintptr_t)large % CACHE_LINE + shift * size_of(o->tensor.dtype);
-    for (int64_t i = 0; i < times && !is_output(p, r); i++)
-      memcpy(large + i * o->size, o->initial, (size_t)o->size);
+    for (int64_t i = 0; i < times; i++)
+      memcpy(large + i * period_of(o), o->initial, (size_t)o->size);
     c.tensors[r].data = large;
   }
   assert_ok(invoke(&c));
   assert_true(verify(p));
-  static const char untouched[CACHE_LINE];
   EACH_ROLE (r) {
     const operand *o = &p->operands[r];
     if (!is_output(p, r) || is_parameter(r))
       continue;
     const char *large = c.tensors[r].data;
-    for (int64_t i = 0; i < times; i++)
-      assert_same_bits(p, memcmp(large + i * o->size, o->live, (size_t)o->size) != 0, false);
-    assert_memory_equal(large + times * o->size, untouched, sizeof untouched);
+    for (int64_t i = 0; i < times; i++, large += period_of(o)) {
+      assert_same_bits(p, memcmp(large, o->live, (size_t)o->size) != 0, false);
+      assert_memory_equal(large + o->size, zeros, (size_t)(period_of(o) - o->size));
+    }
+    assert_memory_equal(large, zeros, CACHE_LINE);
   }
   EACH_ROLE (r) {
     free(allocations[r]);
@@ -129,13 +137,80 @@ TEST(runs_in_the_last_cache) {
 }
 
 TEST(aligned_runs_past_the_cache) {
-  static const int64_t cols[] = {384, 4096, 1024, 2112, 128};
+  static const int64_t cols[] = {384, 4096, 1024, 2112, 192};
   assert_each_same_when_repeated(cols, COUNT(cols), 13, 0);
 }
 
 TEST(unaligned_runs_past_the_cache) {
   static const int64_t cols[] = {1001, 4099, 24, 1024, 2048};
   assert_each_same_when_repeated(cols, COUNT(cols), 13, 15);
+}
+
+static void NORMOPS_CALL run_backwards(void *context, void(NORMOPS_CALL *task)(void *, size_t),
+                                       void *arg, size_t count) {
+  (void)context;
+  while (count--)
+    task(arg, count);
+}
+
+TEST(runs_that_no_streaming_pipeline_fits) {
+  const struct {
+    dims shape, y_strides;
+  } runs[] = {
+      {DIMS(37, 128), DIMS(128, 1)},                /* short */
+      {DIMS(5, 8192), DIMS(8192, 1)},               /* more than a chunk */
+      {DIMS(37, 100), DIMS(103, 1)},                /* short, with gaps */
+      {DIMS(4, 9, 384), DIMS(9 * 384 + 1, 384, 1)}, /* only the first run is aligned */
+  };
+  for (int i = 0; i < cases(2 * COUNT(runs)); i++) {
+    problem p = begin(FORWARD, NORMOPS_RMS, i < (int)COUNT(runs) ? NORMOPS_F32 : NORMOPS_F16,
+                      runs[i % COUNT(runs)].shape);
+    add(&p, WEIGHT, dtype_of(&p, X));
+    add(&p, Y, dtype_of(&p, X));
+    set_strides(&p, Y, runs[i % COUNT(runs)].y_strides);
+    assert_same_when_repeated(&p, 13, 0);
+  }
+}
+
+TEST(runs_split_into_many_tasks) {
+  const normops_executor executor = {.parallel_for = run_backwards, .threads = 3};
+  for (int i = 0; i < cases(OPERATIONS); i++) {
+    problem p = row_problem(i % OPERATIONS, NORMOPS_F32, 37, i % 2 ? 300 : 384, true);
+    p.entry = FORWARD;
+    p.data = SELDOM_MIXED;
+    p.args.executor = &executor;
+    assert_same_when_repeated(&p, 24, 0);
+  }
+}
+
+static problem groups_or_channels(normops_dtype dtype, normops_dtype affine, int64_t pixels,
+                                  dims axes) {
+  problem p = begin(FORWARD, NORMOPS_LAYER, dtype, DIMS(2, 3, 4, pixels));
+  set_axes(&p, axes);
+  add(&p, Y, dtype);
+  add_shaped(&p, WEIGHT, affine, DIMS(1, 3, 4, 1));
+  add_shaped(&p, BIAS, affine, DIMS(1, 3, 4, 1));
+  p.place = MISALIGNED;
+  return p;
+}
+
+TEST(long_segments_and_columns) {
+  static const int64_t pixels[] = {832, 3679, 77, 1100};
+  for (int i = 0; i < cases(3 * COUNT(pixels)); i++) {
+    const normops_dtype dtype = NORMOPS_F32 + i % 3, affine = i % 2 ? NORMOPS_F32 : dtype;
+    problem p = groups_or_channels(dtype, affine, pixels[i % COUNT(pixels)], DIMS(2, 3));
+    assert_same_when_repeated(&p, 13, i % 5);
+    p = groups_or_channels(dtype, affine, pixels[i % COUNT(pixels)], DIMS(1, 2));
+    assert_right(&p);
+  }
+}
+
+TEST(aligned_gradients_past_the_cache) {
+  problem p = begin(BACKWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(7, 768));
+  for (role r = WEIGHT; r <= DBIAS; r++)
+    if (r == WEIGHT || r == DY || r >= DX)
+      add(&p, r, NORMOPS_F32);
+  assert_same_when_repeated(&p, 13, 0);
 }
 
 TEST(other_layouts_past_the_cache) {
@@ -154,6 +229,10 @@ int main(int argc, char **argv) {
       cmocka_unit_test(runs_in_the_last_cache),
       cmocka_unit_test(aligned_runs_past_the_cache),
       cmocka_unit_test(unaligned_runs_past_the_cache),
+      cmocka_unit_test(runs_that_no_streaming_pipeline_fits),
+      cmocka_unit_test(runs_split_into_many_tasks),
+      cmocka_unit_test(long_segments_and_columns),
+      cmocka_unit_test(aligned_gradients_past_the_cache),
       cmocka_unit_test(other_layouts_past_the_cache),
   };
   return RUN_ON_TIER(argc, argv, tests);

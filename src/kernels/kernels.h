@@ -156,8 +156,9 @@ typedef void TileKernel(const Tile *tile, Form form, BatchState *state);
 typedef TileKernel *KernelFinder(Form form);
 
 /* The tile's lines, 1 or 3, are the first of a longer run and have trusted scales. Each turn writes
- * the next line of the run, and sums the one that many lines later. It stops early before a line
- * whose scale is in doubt, and returns the number of turns taken. */
+ * the next line of the run, and sums the one that many lines later. Returns the number of turns
+ * taken: at least 1, and fewer than `turns` if a scale is in doubt. As many lines as the tile has
+ * then remain with s stored and y unwritten. */
 typedef size_t Pipeline(const Tile *tile, const BatchState *state, size_t turns);
 
 typedef struct {

@@ -50,7 +50,7 @@ INLINE Line from_column(Line line, Form moved, size_t at) {
   return line;
 }
 
-/* Whether every operand is bf16. */
+/* Whether no operand is F32 or F16. */
 INLINE bool is_all_bf16(Form form) {
   _Static_assert(NORMOPS_F32 == 1 && NORMOPS_F16 == 2 && NORMOPS_BF16 == 3,
                  "the other types are those whose two low bits differ");

@@ -199,7 +199,7 @@ INLINE void store_sums(BatchState *state, Form form, size_t slot, Sums total) {
     store_floats(state->lane_sums + slot, total.sum);
 }
 
-/* Takes what blocks have left of `count` lanes, which is one more in the first `extra` of them. */
+/* Takes what blocks have left of `count` lanes. The first `extra` have one more element. */
 INLINE void take_leftovers(Sums *totals, const LaneReader *readers, size_t sides, Form form,
                            Ends ends, size_t count, size_t extra) {
   size_t at = ends.blocks;

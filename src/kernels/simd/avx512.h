@@ -122,7 +122,8 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     _mm256_mask_storeu_epi16(to, first_lanes(count), halves);
 }
 
-/* A load waits for a masked store that it overlaps, even in masked lanes. So those come first. */
+/* A load waits for a masked store that it overlaps, even where it is masked off. So the data takes
+ * the last lanes, not the first. */
 INLINE void reg_store_last(void *to, normops_dtype dtype, reg a, size_t count) {
   if (IS_WHOLE(count)) {
     reg_store(to, dtype, a, count);
