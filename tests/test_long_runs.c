@@ -158,7 +158,7 @@ TEST(runs_that_no_streaming_pipeline_fits) {
     dims shape, y_strides;
   } runs[] = {
       {DIMS(37, 128), DIMS(128, 1)},                /* short */
-      {DIMS(5, 8192), DIMS(8192, 1)},               /* more than a chunk */
+      {DIMS(21, 20480), DIMS(20480, 1)},            /* more than a chunk */
       {DIMS(37, 100), DIMS(103, 1)},                /* short, with gaps */
       {DIMS(4, 9, 384), DIMS(9 * 384 + 1, 384, 1)}, /* only the first run is aligned */
   };
