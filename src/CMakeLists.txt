@@ -22,9 +22,9 @@ endfunction()
 macro(normops_add_tier name vocabulary)
   normops_add_objects(normops_${name} kernels/tier.c)
   target_link_libraries(normops_${name} PRIVATE normops_simde)
-  # GCC's options make the kernels smaller and no slower.
-  target_compile_options(normops_${name} PRIVATE ${ARGN}
-                         "$<$<C_COMPILER_ID:GNU>:-fira-region=one;-fno-align-jumps;-fno-align-functions>")
+  # These make GCC's kernels smaller and no slower.
+  set(compact -fira-region=one -fno-align-functions -fno-align-jumps -fno-align-loops)
+  target_compile_options(normops_${name} PRIVATE ${ARGN} "$<$<C_COMPILER_ID:GNU>:${compact}>")
   target_compile_definitions(normops_${name} PRIVATE NORMOPS_TIER="${name}" NORMOPS_TIER_${name}
                              NORMOPS_TABLE=normops_${name}_kernels
                              NORMOPS_VOCABULARY="simd/${vocabulary}")

@@ -59,6 +59,7 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
   batch->tile.length = plan->cols;
   batch->tile.resume = batch->tile.is_cut = batch->tile.is_one_row = false;
   batch->tile.stream = batch->caching.stream ? kernels->stream : NULL;
+  batch->tile.alternates = batch->caching.alternates;
   batch->tile.sum_ahead = batch->caching.sum_ahead;
   set_constants(&batch->state, plan->kind, plan->clamp, plan->eps, plan->weight_offset, plan->cols);
 }

@@ -11,6 +11,7 @@ typedef struct {
   bool prefetch_next;  /* the output pass prefetches the next batch */
   bool stream;
   size_t lag; /* rows from the one that a pipeline writes to the one it sums; 0 for no pipeline */
+  bool alternates; /* as in a Tile */
   /* If the tier has that pipeline, these replace stream and sum_ahead. */
   Form flow_options;
   uintptr_t flow_ahead;
@@ -68,8 +69,11 @@ INLINE void choose_near(Caching *caching, const Plan *plan, bool is_narrow, size
   if (is_narrow &&
       (plan->cols <= MAX_SHORT || crowds_l1 || !(is_ragged || run_bytes > NARROW_RUN_BYTES)))
     return;
-  if (run_bytes > SMALL_BYTES && run >= MIN_FLOWING_ROWS)
-    caching->lag = lag_for(row_bytes, caches);
+  if (run_bytes > SMALL_BYTES && run >= MIN_FLOWING_ROWS) {
+    const size_t lag = lag_for(row_bytes, caches);
+    caching->alternates = !lag;
+    caching->lag = lag ? lag : 1;
+  }
 }
 
 /* Whether y's rows are one run of whole rounds and cache lines, as a STREAMED pipeline needs. */
@@ -93,8 +97,9 @@ static inline void choose_far_flow(Caching *caching, const Plan *plan, bool is_n
     caching->lag =
         alone && row_bytes <= MAX_UNAIDED_BYTES && (!is_narrow || plan->cols > MAX_SHORT);
   } else {
-    caching->lag = lag != 0;
-    caching->prefetch_next = lag || !(is_fused || alone);
+    caching->alternates = !lag && (is_fused || alone);
+    caching->lag = lag || caching->alternates;
+    caching->prefetch_next = !caching->alternates;
   }
 }
 

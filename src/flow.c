@@ -27,7 +27,9 @@ Verdict normops_flow(const Flow *flow, Batch *batch) {
     move_cursor(&batch->plan->kept, &batch->cursor, written);
     for (int op = OP_S; op <= OP_Y; op++)
       tile->data[op] += (ptrdiff_t)written * tile->stride[op];
-    doubtful = find_scales(batch, &flow->sum_again);
+    doubtful = flow->lag == 1
+                   ? batch->kernels->scale(1, flow->sum_again.form | FOLDED, &batch->state)
+                   : find_scales(batch, &flow->sum_again);
   }
   /* One doubtful row foretells more, and those are quicker in batches. */
   batch->capacity = doubtful ? flow->batch_capacity : flow->lag;

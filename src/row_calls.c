@@ -73,7 +73,7 @@ INLINE normops_status row_call(normops_kind kind, bool fused, normops_dtype dtyp
   call.tile.length = cols;
   call.tile.first_row = call.tile.ahead = call.tile.sum_ahead = 0;
   call.tile.stream = NULL;
-  call.tile.resume = call.tile.is_cut = call.tile.is_one_row = false;
+  call.tile.resume = call.tile.is_cut = call.tile.is_one_row = call.tile.alternates = false;
   add_operand(&call, OP_S, dtype, fused ? second : x, row_bytes);
   add_operand(&call, OP_Y, dtype, fused ? x : second, row_bytes);
   add_operand(&call, OP_X, dtype, fused ? x : NULL, row_bytes);

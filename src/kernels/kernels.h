@@ -120,6 +120,7 @@ typedef struct {
   bool resume;                /* continue the sums instead of starting them */
   bool is_cut;                /* at y's cache lines already */
   bool is_one_row;            /* every line is a segment of the first row; only if UNIFORM */
+  bool alternates; /* a pipeline may write one line and then sum the next, as L1 cannot hold both */
 } Tile;
 
 /* Some of a batch's rows. */
@@ -158,8 +159,8 @@ typedef TileKernel *KernelFinder(Form form);
 /* The tile's lines, 1 or 3, are the first of a longer run and have trusted scales. Each turn writes
  * the next line of the run, and sums the one that many lines later. Returns the number of turns
  * taken: at least 1, and fewer than `turns` if a scale is in doubt. As many lines as the tile has
- * then remain with s stored and y unwritten. */
-typedef size_t Pipeline(const Tile *tile, const BatchState *state, size_t turns);
+ * then remain with s stored and y unwritten, and the last one's sums stand first in the state. */
+typedef size_t Pipeline(const Tile *tile, BatchState *state, size_t turns);
 
 typedef struct {
   const char *name;

@@ -151,32 +151,38 @@ INLINE Source source_at(const Tile *tile, const BatchState *state) {
                   .offset = reg_splat(state->offset)};
 }
 
+/* Conversions in integer arithmetic need so many registers that a whole step would spill. */
+INLINE size_t regs_per_step(Form form) {
+  return !HAS_F16 && type_of(form, OP_Y) == NORMOPS_F16 ? 2 : STEP_REGS;
+}
+
 INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
   const size_t length = tile->length, end = tile->first_row + tile->lines;
-  const size_t end_of_steps = length - length % STEP;
+  const size_t regs = regs_per_step(form), width = regs * REG_LANES;
+  const size_t end_of_steps = length - length % width;
   const size_t rest = length % REG_LANES;
   const uintptr_t ahead = tile->ahead;
   Source source = source_at(tile, state);
   size_t row = tile->first_row;
   do {
     start_line(&source, form, row_of_line(tile, form, row));
-    for (size_t at = 0; at != end_of_steps; at += STEP) {
-      const Step step = step_at(&source, form, at, STEP_REGS, form & GRADIENT || state->recentred);
+    for (size_t at = 0; at != end_of_steps; at += width) {
+      const Step step = step_at(&source, form, at, regs, form & GRADIENT || state->recentred);
       if (form & ACROSS) { /* the cache line in which the next batch starts is here already */
-        prefetch(&source.line, form, OP_S, at, STEP, ahead + CACHE_LINE - 1);
+        prefetch(&source.line, form, OP_S, at, width, ahead + CACHE_LINE - 1);
       } else if (RARELY(ahead)) {
         const size_t here = aside(at);
-        prefetch(&source.line, form, OP_S, here, STEP, ahead);
+        prefetch(&source.line, form, OP_S, here, width, ahead);
         if (tile->stream) {
-          store_step(&source, form, here, &step, STEP_REGS, true);
+          store_step(&source, form, here, &step, regs, true);
           continue;
         }
       }
-      store_step(&source, form, at, &step, STEP_REGS, false);
+      store_step(&source, form, at, &step, regs, false);
     }
     if (end_of_steps != length) {
       if (RARELY(ahead))
-        prefetch(&source.line, form, OP_S, aside(end_of_steps), STEP, ahead);
+        prefetch(&source.line, form, OP_S, aside(end_of_steps), width, ahead);
       ROLLED
       for (size_t at = end_of_steps; at != length - rest; at += REG_LANES)
         write_reg(&source, form, at, REG_LANES, true);

@@ -11,19 +11,33 @@
 INLINE Form summing(Form form) { return form & (SUMMED | HAS_MEAN | SPECIALIZED); }
 INLINE Form writing(Form form) { return form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL)); }
 
+/* Wide 16-bit lines go abreast instead. */
+INLINE bool can_alternate(Form form) {
+  return !(form & STREAMED) && type_of(form, OP_S) == NORMOPS_F32;
+}
+
 /* The line being summed, and the line being written. */
 typedef struct {
   Line lead;
   Source source;
   Sums totals[LINE_REGS];
   uintptr_t ahead;
+  bool alternates;
 } Stages;
 
 INLINE LaneReader lanes_of(const Stages *stages, Form form, size_t part) {
   return (LaneReader){.line = from_column(stages->lead, summing(form), part * REG_LANES)};
 }
 
-INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end) {
+INLINE void write_round(const Stages *stages, Form form, size_t at) {
+  UNROLLED
+  for (size_t part = 0; part < LINE_REGS; part++) {
+    const Step step = step_at(&stages->source, writing(form), at + part * STEP, STEP_REGS, false);
+    store_step(&stages->source, writing(form), at + part * STEP, &step, STEP_REGS, form & STREAMED);
+  }
+}
+
+INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end, bool writes) {
   Sums partial[LINE_REGS][ACCUMULATORS];
   UNROLLED
   for (size_t part = 0; part < LINE_REGS; part++)
@@ -36,17 +50,22 @@ INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end) {
       const LaneReader reader = lanes_of(stages, form, part);
       take_round(partial[part], &reader, in_rounds(summing(form)), at, ACCUMULATORS, REG_LANES);
     }
-    UNROLLED
-    for (size_t part = 0; part < LINE_REGS; part++) {
-      const Step step = step_at(&stages->source, writing(form), at + part * STEP, STEP_REGS, false);
-      store_step(&stages->source, writing(form), at + part * STEP, &step, STEP_REGS,
-                 form & STREAMED);
-    }
+    if (writes)
+      write_round(stages, form, at);
     at += ROUND;
   } while (at != end);
   UNROLLED
   for (size_t part = 0; part < LINE_REGS; part++)
     end_block(&stages->totals[part], partial[part], summing(form));
+}
+
+INLINE void flow_blocks(Stages *stages, Form form, Ends ends, bool writes) {
+  for (size_t at = 0, end = ends.first_block;; end = smaller(ends.blocks, at + BLOCK)) {
+    flow_block(stages, form, at, end, writes);
+    at = end;
+    if (at == ends.blocks)
+      return;
+  }
 }
 
 /* One element for each of the first `count` lanes. */
@@ -66,17 +85,18 @@ INLINE void flow_line(Stages *stages, Form form, Ends ends, size_t length) {
   UNROLLED
   for (size_t part = 0; part < LINE_REGS; part++)
     stages->totals[part] = no_sums();
-  size_t at = 0;
   if (form & STREAMED || ends.blocks) {
-    for (size_t end = ends.first_block;; end = smaller(ends.blocks, at + BLOCK)) {
-      flow_block(stages, form, at, end);
-      at = end;
-      if (at == ends.blocks)
-        break;
+    if (can_alternate(form) && RARELY(stages->alternates)) {
+      for (size_t at = 0; at != ends.blocks; at += ROUND)
+        write_round(stages, form, at);
+      flow_blocks(stages, form, ends, false);
+    } else {
+      flow_blocks(stages, form, ends, true);
     }
-    if (form & STREAMED || at == length)
+    if (form & STREAMED || ends.blocks == length)
       return;
   }
+  size_t at = ends.blocks;
   ROLLED
   for (; at != ends.whole; at += LANES)
     flow_lanes(stages, form, at, LANES);
@@ -95,18 +115,20 @@ INLINE Sums fold_line(Sums *totals) {
 }
 
 /* With a lag of 3, a row is folded, scaled and written in different turns, so none waits. */
-INLINE size_t flow_tile(const Tile *tile, Form form, const BatchState *state, size_t turns) {
+INLINE size_t flow_tile(const Tile *tile, Form form, BatchState *state, size_t turns) {
   const size_t lag = tile->lines, length = tile->length;
   const Ends ends = ends_of(length, false);
   const Constants constants = constants_of(state);
-  Stages stages = {line_of(tile, lag), source_at(tile, state), {no_sums()}, tile->sum_ahead};
+  Stages stages = {
+      line_of(tile, lag), source_at(tile, state), {no_sums()}, tile->sum_ahead, tile->alternates};
   start_line(&stages.source, form, 0);
   RowScale next = scale_of_row(state, form, lag / 2, REG_LANES);
   Sums waiting = {reg_splat(state->sum[lag - 1]), reg_splat(state->products[lag - 1])};
   size_t left = turns;
+  Sums newest;
   for (;;) {
     flow_line(&stages, form, ends, length);
-    const Sums newest = fold_line(stages.totals);
+    newest = fold_line(stages.totals);
     if (--left == 0)
       break;
     advance(&stages.lead, summing(form), tile->stride);
@@ -124,6 +146,9 @@ INLINE size_t flow_tile(const Tile *tile, Form form, const BatchState *state, si
     if (RARELY(!scales.trusted))
       break;
   }
+  store_floats(state->products, newest.products);
+  if (form & HAS_MEAN)
+    store_floats(state->sum, newest.sum);
   return turns - left;
 }
 

@@ -22,7 +22,7 @@
   KERNEL(name##_abreast,                                                                           \
          output_abreast(name##_abreast, name, tile, (constant) | SPECIALIZED, state))
 #define PIPELINE(name, constant)                                                                   \
-  static size_t name(const Tile *tile, const BatchState *state, size_t turns) {                    \
+  static size_t name(const Tile *tile, BatchState *state, size_t turns) {                          \
     return flow_tile(tile, (constant) | SPECIALIZED, state, turns);                                \
   }
 #define CASE(name, constant)                                                                       \

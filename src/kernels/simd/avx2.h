@@ -17,7 +17,7 @@ typedef uint32_t ureg __attribute__((vector_size(32)));
 typedef int32_t ireg __attribute__((vector_size(32)));
 
 /* vmaskmov has no 16-bit form, and AMD's manual lets it fault on lanes that are masked off. */
-enum { REG_LANES = 8, HAS_FMA = 1, HAS_STREAMING = 1 };
+enum { REG_LANES = 8, HAS_FMA = 1, HAS_F16 = 1, HAS_STREAMING = 1 };
 
 INLINE reg reg_splat(float value) { return simde_mm256_set1_ps(value); }
 INLINE reg reg_fma(reg a, reg b, reg c) { return simde_mm256_fmadd_ps(a, b, c); }

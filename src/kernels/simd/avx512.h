@@ -25,7 +25,7 @@ typedef float reg __attribute__((vector_size(64)));
 typedef uint32_t ureg __attribute__((vector_size(64)));
 typedef int32_t ireg __attribute__((vector_size(64)));
 
-enum { REG_LANES = 16, HAS_FMA = 1, HAS_STREAMING = 1 };
+enum { REG_LANES = 16, HAS_FMA = 1, HAS_F16 = 1, HAS_STREAMING = 1 };
 
 #define LANE_NUMBERS ((ureg){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
 

@@ -22,7 +22,7 @@ typedef simde_float32x4_t reg;
 typedef simde_uint32x4_t ureg;
 typedef simde_int32x4_t ireg;
 
-enum { REG_LANES = 4, HAS_FMA = 1, HAS_STREAMING = 0 };
+enum { REG_LANES = 4, HAS_FMA = 1, HAS_F16 = 1, HAS_STREAMING = 0 };
 
 INLINE reg reg_splat(float value) { return simde_vdupq_n_f32(value); }
 INLINE reg reg_fma(reg a, reg b, reg c) { return simde_vfmaq_f32(c, a, b); }

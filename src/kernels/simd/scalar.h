@@ -12,6 +12,7 @@ typedef int32_t ireg;
 enum {
   REG_LANES = 1,
   HAS_FMA = 1,       /* reg_fma rounds once */
+  HAS_F16 = 0,       /* instructions convert fp16 */
   HAS_STREAMING = 0, /* a store can bypass the cache */
 };
 

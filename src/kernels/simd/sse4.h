@@ -14,7 +14,7 @@ typedef float reg __attribute__((vector_size(16)));
 typedef uint32_t ureg __attribute__((vector_size(16)));
 typedef int32_t ireg __attribute__((vector_size(16)));
 
-enum { REG_LANES = 4, HAS_FMA = 0, HAS_STREAMING = 1 };
+enum { REG_LANES = 4, HAS_FMA = 0, HAS_F16 = 0, HAS_STREAMING = 1 };
 
 INLINE reg reg_splat(float value) { return simde_mm_set1_ps(value); }
 INLINE reg reg_fma(reg a, reg b, reg c) { return a * b + c; }
