@@ -132,8 +132,8 @@ INLINE void choose_caching(Caching *caching, const Plan *plan, Form sum_form, si
   *caching = (Caching){.batch_bytes = is_narrow ? NARROW_BATCH_BYTES : caches.l1_bytes / 2,
                        .prefetch_next = sum_form & ACROSS};
   if (sum_form & ACROSS)
-    return;
-  if (plan->rows * row_bytes <= (has(sum_form, OP_X) ? NEAR_FUSED_BYTES : NEAR_BYTES))
+    caching->stream = should_stream(plan);
+  else if (plan->rows * row_bytes <= (has(sum_form, OP_X) ? NEAR_FUSED_BYTES : NEAR_BYTES))
     choose_near(caching, plan, is_narrow, row_bytes, caches);
   else
     choose_far(caching, plan, sum_form, row_bytes, caches);

@@ -162,6 +162,7 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
   const size_t end_of_steps = length - length % width;
   const size_t rest = length % REG_LANES;
   const uintptr_t ahead = tile->ahead;
+  const bool fetches_y = tile->stream; /* ACROSS, where lines are too short to stream */
   Source source = source_at(tile, state);
   size_t row = tile->first_row;
   do {
@@ -170,6 +171,9 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state) {
       const Step step = step_at(&source, form, at, regs, form & GRADIENT || state->recentred);
       if (form & ACROSS) { /* the cache line in which the next batch starts is here already */
         prefetch(&source.line, form, OP_S, at, width, ahead + CACHE_LINE - 1);
+        if (RARELY(fetches_y))
+          prefetch(&source.line, form, OP_Y, aside(at), STEP,
+                   MAX_BATCH * dtype_size(type_of(form, OP_Y)) + CACHE_LINE - 1);
       } else if (RARELY(ahead)) {
         const size_t here = aside(at);
         prefetch(&source.line, form, OP_S, here, width, ahead);
