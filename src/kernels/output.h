@@ -151,7 +151,7 @@ INLINE Source source_at(const Tile *tile, const BatchState *state) {
                   .offset = reg_splat(state->offset)};
 }
 
-/* Conversions in integer arithmetic need so many registers that a whole step would spill. */
+/* Conversions in integer arithmetic need so many registers that a whole step spills badly. */
 INLINE size_t regs_per_step(Form form) {
   return !HAS_F16 && type_of(form, OP_Y) == NORMOPS_F16 ? 2 : STEP_REGS;
 }

@@ -163,7 +163,9 @@ INLINE Ends ends_of(size_t length, bool resume) {
 INLINE void take_blocks(Sums *totals, const LaneReader *readers, size_t sides, Form form, Ends ends,
                         size_t count) {
   for (size_t at = 0, end = ends.first_block;; end = smaller(ends.blocks, end + BLOCK)) {
-    Sums partial[MAX_SIDES][ACCUMULATORS];
+    /* Only the forms with one side keep these on the stack, and it has no room for all sides. */
+    Sums several[MAX_SIDES][ACCUMULATORS], one[1][ACCUMULATORS];
+    Sums(*const partial)[ACCUMULATORS] = sides > 1 ? several : one;
     UNROLLED
     for (size_t side = 0; side < sides; side++)
       start_block(partial[side]);
