@@ -25,13 +25,6 @@ void normops_reduce(Batch *batch, const Pass *pass) {
   }
 }
 
-static Pass another_sum(const Batch *batch, Form options) {
-  Pass pass;
-  prepare_pass(&pass, batch->plan, batch->kernels->sum, batch->s_form | options, 0,
-               ORDERED | ACROSS);
-  return pass;
-}
-
 INLINE size_t lowest(uint64_t rows) { return (size_t)__builtin_ctzll(rows); }
 
 /* Moves the doubtful rows' centres to their means. The others keep theirs, and so their bits. */

@@ -89,6 +89,14 @@ INLINE void end_batches(const Batch *batch) {
     batch->kernels->fence();
 }
 
+/* A later pass over s, which by then is stored if it is a sum. */
+static inline Pass another_sum(const Batch *batch, Form options) {
+  Pass pass;
+  prepare_pass(&pass, batch->plan, batch->kernels->sum, batch->s_form | options, 0,
+               ORDERED | ACROSS);
+  return pass;
+}
+
 /* Leaves each row's sum and products in the state. */
 void normops_reduce(Batch *batch, const Pass *pass);
 

@@ -8,7 +8,7 @@
 typedef struct {
   Pipeline *pipeline; /* NULL if the call does not suit one */
   Pass sum_again;     /* of rows whose s is stored already */
-  size_t lag, batch_capacity;
+  size_t batch_capacity;
 } Flow;
 
 /* `output` writes y, and the call has no other output but s. */

@@ -31,8 +31,7 @@ void normops_run_rows(const Rows *call) {
 void normops_run_one_batch(const Rows *call) {
   const KernelTable *kernels = normops_kernels();
   const Tile *tile = &call->tile;
-  const Form sum = call->form & (SUMMED | HAS_MEAN);
-  const Form output = call->form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL));
+  const Form sum = summing(call->form), output = writing(call->form);
   Batch batch;
   set_constants(&batch.state, call->kind, call->clamp, call->eps, 0, tile->length);
   const Form hints = hints_for(tile->lines, tile->length);

@@ -29,7 +29,7 @@ __attribute__((noinline)) static void write_staged(TileKernel *kernel, const Til
 static void write_in_two(TileKernel *kernel, const Tile *tile, Form form, BatchState *state) {
   const Form moved = form & UNIFORM ? form & ~(FIELD(OP_WEIGHT) | FIELD(OP_BIAS)) : form;
   const int shift = type_of(form, OP_Y) == NORMOPS_F32 ? 2 : 1;
-  Tile part = *tile;
+  Tile part = *tile; /* once: rows_of would copy it for each line, which measurably costs */
   part.lines = are_aligned_alike(tile) ? tile->lines : 1;
   part.is_cut = true;
   for (size_t first = 0; first < tile->lines; first += part.lines) {

@@ -57,21 +57,21 @@
 
 #define ROW_OUTPUTS(FORM, T)                                                         \
   FORM(l2_##T,                      S_TO_Y(T))                                       \
-  FORM(rms_##T,                     S_TO_Y(T) | AS(WEIGHT, T))                       \
+  FORM(rms_##T,                     RMS(T))                                          \
   FORM(layer_##T,                   LAYER(T, T))
 #define TENSOR_OUTPUTS(FORM, T)                                                      \
-  FORM(rms_offset_##T,              S_TO_Y(T) | AS(WEIGHT, T) | HAS_OFFSET)          \
+  FORM(rms_offset_##T,              RMS(T) | HAS_OFFSET)                             \
   FORM(layer_bare_##T,              S_TO_Y(T) | HAS_MEAN)                            \
   FORM(layer_no_bias_##T,           S_TO_Y(T) | AS(WEIGHT, T) | HAS_MEAN)            \
   FORM(group_##T,                   LAYER(T, T) | UNIFORM)                           \
   FORM(l2_across_##T,               S_TO_Y(T) | ACROSS)                              \
-  FORM(rms_across_##T,              S_TO_Y(T) | AS(WEIGHT, T) | UNIFORM | ACROSS)    \
+  FORM(rms_across_##T,              RMS(T) | UNIFORM | ACROSS)                       \
   FORM(layer_across_##T,            LAYER(T, T) | UNIFORM | ACROSS)                  \
   FORM(dx_bare_##T,                 Z_AND_DY(T) | AS(DX, T))                         \
   FORM(dx_##T,                      Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T))         \
   FORM(dx_add_##T,                  Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, T) | AS(DRESIDUAL, T))
 #define MIXED_OUTPUTS(FORM, T)                                                       \
-  FORM(rms_round_##T,               S_TO_Y(T) | AS(WEIGHT, T) | ROUND_TO(T))         \
+  FORM(rms_round_##T,               RMS(T) | ROUND_TO(T))                            \
   FORM(rms_##T##_by_F32,            S_TO_Y(T) | AS(WEIGHT, F32))                     \
   FORM(rms_offset_##T##_by_F32,     S_TO_Y(T) | AS(WEIGHT, F32) | HAS_OFFSET)        \
   FORM(rms_round_##T##_by_F32,      S_TO_Y(T) | AS(WEIGHT, F32) | ROUND_TO(T))       \

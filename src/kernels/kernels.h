@@ -93,6 +93,10 @@ INLINE normops_dtype type_of(Form form, int operand) {
 
 INLINE bool has(Form form, int operand) { return (form & FIELD(operand)) != 0; }
 
+/* The two passes' shares of a form that describes both, as a row call's or a pipeline's does. */
+INLINE Form summing(Form form) { return form & (SUMMED | HAS_MEAN | SPECIALIZED); }
+INLINE Form writing(Form form) { return form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL)); }
+
 INLINE size_t dtype_size(normops_dtype dtype) {
   static const uint8_t sizes[] = {
       [NORMOPS_F32] = 4, [NORMOPS_F16] = 2, [NORMOPS_BF16] = 2, [NORMOPS_F64] = 8};

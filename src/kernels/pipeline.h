@@ -8,9 +8,6 @@
 #include "scales.h"
 #include "sums.h"
 
-INLINE Form summing(Form form) { return form & (SUMMED | HAS_MEAN | SPECIALIZED); }
-INLINE Form writing(Form form) { return form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL)); }
-
 /* Wide 16-bit lines go abreast instead. */
 INLINE bool can_alternate(Form form) {
   return !(form & STREAMED) && type_of(form, OP_S) == NORMOPS_F32;
