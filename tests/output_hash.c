@@ -27,10 +27,9 @@ static void include_long_sums(normops_kind kind, dims shape, dims axes) {
 
 /* Several batches, whose size decides how the rows' terms are grouped. */
 static void include_sums_of_rows(normops_dtype dtype) {
-  problem p = begin(BACKWARD, NORMOPS_LAYER, dtype, DIMS(256, 128));
-  for (role r = WEIGHT; r <= DBIAS; r++)
-    if (r == WEIGHT || r == DY || r >= DX)
-      add(&p, r, r >= DWEIGHT ? NORMOPS_F32 : dtype);
+  problem p = matrix_problem(NORMOPS_LAYER, dtype, 256, 128);
+  add(&p, DWEIGHT, NORMOPS_F32);
+  add(&p, DBIAS, NORMOPS_F32);
   include(p);
 }
 

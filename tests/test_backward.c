@@ -16,16 +16,6 @@ static void assert_gradients(problem *p) {
   finish(p);
 }
 
-static problem matrix_problem(normops_kind kind, normops_dtype dtype, int64_t rows, int64_t cols) {
-  problem p = begin(BACKWARD, kind, dtype, DIMS(rows, cols));
-  p.seed = (uint64_t)(rows + 1000 * cols);
-  add(&p, WEIGHT, dtype);
-  add(&p, DY, dtype);
-  for (role r = DX; r <= DBIAS; r++)
-    add(&p, r, dtype);
-  return p;
-}
-
 /* The function whose gradients backward gives: sum(y * dy) + sum(s * dresidual_out). */
 static double loss(const problem *p) {
   problem forward = *p;

@@ -1,6 +1,6 @@
 /* What a call may do to the process around it: its heap, its stack and its floating-point modes. */
 #include "allocator.h"
-#include "suite.h"
+#include "executors.h"
 
 #include <fenv.h>
 #include <pthread.h>
@@ -34,12 +34,6 @@ static uintptr_t get_modes(void) { return (uintptr_t)fegetround(); }
 static void set_modes(uintptr_t modes) { fesetround((int)modes); }
 #endif
 
-static void run_in_order(void *context, void (*task)(void *, size_t), void *arg, size_t count) {
-  (void)context;
-  for (size_t i = 0; i < count; i++)
-    task(arg, i);
-}
-
 static void visit(problem p, distribution data, void (*visitor)(problem *)) {
   p.data = has_flag(&p, NORMOPS_GIVEN_STATS) ? NORMAL : data;
   prepare(&p);
@@ -49,7 +43,7 @@ static void visit(problem p, distribution data, void (*visitor)(problem *)) {
 
 /* Prepared problems for every entry point up to the last, and every kernel family. */
 static void visit_families(entry_point last, distribution data, void (*visitor)(problem *)) {
-  static const normops_executor executor = {run_in_order, NULL, 4};
+  static const normops_executor executor = {run_backwards, NULL, 4};
   generator random = seeded(1);
   EACH_OPERATION (op)
     EACH_DTYPE (dtype) {

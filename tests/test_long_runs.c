@@ -1,6 +1,6 @@
 /* Many rows take other loops than a few do: pipelines, lines abreast, prefetches and streaming
  * stores. All must give the bits that a row gets alone. */
-#include "suite.h"
+#include "executors.h"
 
 enum { CACHE_LINE = 64, WAYS = 10, EACH_WAY_ONCE = WAYS * 3 * OPERATIONS };
 
@@ -146,13 +146,6 @@ TEST(unaligned_runs_past_the_cache) {
   assert_each_same_when_repeated(cols, COUNT(cols), 13, 15);
 }
 
-static void NORMOPS_CALL run_backwards(void *context, void(NORMOPS_CALL *task)(void *, size_t),
-                                       void *arg, size_t count) {
-  (void)context;
-  while (count--)
-    task(arg, count);
-}
-
 TEST(runs_that_no_streaming_pipeline_fits) {
   const struct {
     dims shape, y_strides;
@@ -206,10 +199,7 @@ TEST(long_segments_and_columns) {
 }
 
 TEST(aligned_gradients_past_the_cache) {
-  problem p = begin(BACKWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(7, 768));
-  for (role r = WEIGHT; r <= DBIAS; r++)
-    if (r == WEIGHT || r == DY || r >= DX)
-      add(&p, r, NORMOPS_F32);
+  problem p = matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 7, 768);
   assert_same_when_repeated(&p, 13, 0);
 }
 

@@ -19,6 +19,16 @@ problem row_problem(operation op, normops_dtype dtype, int64_t rows, int64_t col
   return p;
 }
 
+problem matrix_problem(normops_kind kind, normops_dtype dtype, int64_t rows, int64_t cols) {
+  problem p = begin(BACKWARD, kind, dtype, DIMS(rows, cols));
+  p.seed = (uint64_t)(rows + 1000 * cols);
+  add(&p, WEIGHT, dtype);
+  add(&p, DY, dtype);
+  for (role r = DX; r <= DBIAS; r++)
+    add(&p, r, dtype);
+  return p;
+}
+
 typedef struct {
   dims shape; /* the axis of extent 0 grows to give the wanted size */
   dims axes, weight_shape, strides;

@@ -10,6 +10,9 @@ typedef enum { RMS_NORM, FUSED_ADD, LAYER_NORM, L2_NORM, OPERATIONS } operation;
 /* A row call, with the weight and bias that it takes if affine. */
 problem row_problem(operation op, normops_dtype dtype, int64_t rows, int64_t cols, bool affine);
 
+/* Backward over the rows of a matrix, with a weight and every gradient. */
+problem matrix_problem(normops_kind kind, normops_dtype dtype, int64_t rows, int64_t cols);
+
 /* Between them these reach every kernel family, and every way to split work among threads. */
 typedef enum {
   DENSE_ROWS,

@@ -7,6 +7,14 @@
 /* Large enough to be split among threads. */
 enum { THREADED_ELEMENTS = 200000 };
 
+/* An executor with no threads and no allocation. */
+static inline void run_backwards(void *context, void (*task)(void *, size_t), void *arg,
+                                 size_t count) {
+  (void)context;
+  while (count--)
+    task(arg, count);
+}
+
 /* Each executor must leave every buffer exactly as a call without one does. */
 static inline void assert_same_with(problem *p, const normops_executor *executors, size_t count) {
   char *expected[ROLES] = {NULL};
