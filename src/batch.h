@@ -64,7 +64,7 @@ INLINE void start_batches(Batch *batch, const Plan *plan, const KernelTable *ker
     batch->tile.stride[op] = plan->kept.stride[0][op];
   batch->tile.lines = batch->tile.first_row = 0;
   batch->tile.length = plan->cols;
-  batch->tile.resume = batch->tile.is_cut = batch->tile.is_one_row = false;
+  batch->tile.resume = batch->tile.is_one_row = false;
   batch->tile.stream = batch->caching.stream ? kernels->stream : NULL;
   batch->tile.alternates = batch->caching.alternates;
   batch->tile.sum_ahead = batch->caching.sum_ahead;

@@ -39,7 +39,7 @@ void normops_run_one_batch(const Rows *call) {
   kernels->sum(sum | hints)(tile, sum, &batch.state);
   const uint64_t doubtful = kernels->scale(tile->lines, sum, &batch.state);
   if (!doubtful) {
-    kernels->output(output | hints)(tile, output, &batch.state);
+    run_kernel(kernels->output(output | hints), tile, output, &batch.state);
     return;
   }
   Plan plan;

@@ -32,7 +32,7 @@ INLINE void start_rows(Rows *call, normops_kind kind, double eps, size_t rows, s
   tile->length = cols;
   tile->first_row = tile->ahead = tile->sum_ahead = 0;
   tile->stream = NULL;
-  tile->resume = tile->is_cut = tile->is_one_row = tile->alternates = false;
+  tile->resume = tile->is_one_row = tile->alternates = false;
 }
 
 /* `data` is NULL if the operand is absent. */

@@ -45,7 +45,7 @@ static void walk_rows_of_segments(const Plan *plan, const Pass *pass, const Tile
       Cursor cursor;
       set_cursor(space, &cursor, done);
       place_tile(&tile, row.data, space, &cursor);
-      pass->kernel(&tile, pass->form, state);
+      run_kernel(pass->kernel, &tile, pass->form, state);
     }
   }
 }
@@ -70,7 +70,7 @@ static void walk_in_place(const Plan *plan, const Pass *pass, const Tile *batch,
   set_cursor(space, &cursor, first);
   for (size_t done = 0; done < count; done += run) {
     place_tile(&tile, batch->data, space, &cursor);
-    pass->kernel(&tile, pass->form, state);
+    run_kernel(pass->kernel, &tile, pass->form, state);
     move_cursor(space, &cursor, run);
   }
 }

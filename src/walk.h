@@ -2,6 +2,7 @@
 #ifndef NORMOPS_WALK_H
 #define NORMOPS_WALK_H
 
+#include "kernels/cuts.h"
 #include "plan.h"
 
 typedef struct {
@@ -38,7 +39,7 @@ INLINE void prepare_pass(Pass *pass, const Plan *plan, KernelFinder *find, Form 
 /* Runs a pass over all of each row. */
 INLINE void run_pass(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state) {
   if (pass->route == WHOLE_ROWS)
-    pass->kernel(batch, pass->form, state);
+    run_kernel(pass->kernel, batch, pass->form, state);
   else
     normops_walk(plan, pass, batch, state, 0, plan->cols);
 }

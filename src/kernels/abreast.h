@@ -3,6 +3,7 @@
 #ifndef NORMOPS_ABREAST_H
 #define NORMOPS_ABREAST_H
 
+#include "cuts.h"
 #include "output.h"
 #include "sums.h"
 
@@ -98,15 +99,10 @@ INLINE void write_abreast(const Source *sources, const Tile *tile, Form form) {
   }
 }
 
-INLINE void output_abreast(TileKernel *self, TileKernel *ordinary, const Tile *tile, Form form,
-                           BatchState *state) {
+INLINE void output_abreast(TileKernel *ordinary, const Tile *tile, Form form, BatchState *state) {
   if (RARELY(tile->lines < ABREAST || tile->stride[OP_WEIGHT] || tile->stride[OP_BIAS] ||
              (form & HAS_MEAN && state->recentred))) {
     ordinary(tile, form, state);
-    return;
-  }
-  if (needs_cut(tile)) {
-    normops_write_aligned(self, tile, form, state);
     return;
   }
   const size_t lines = tile->lines - tile->lines % ABREAST, end = tile->first_row + lines;

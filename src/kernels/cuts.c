@@ -18,7 +18,6 @@ __attribute__((noinline)) static void write_staged(TileKernel *kernel, const Til
     __builtin_prefetch(y + tail, 1);
     part.data[OP_Y] = staging;
     part.stream = NULL;
-    part.is_cut = true;
     kernel(&part, form, state);
     memcpy(y, staging, head);
     tile->stream(y + head, staging + head, tail - head);
@@ -31,7 +30,6 @@ static void write_in_two(TileKernel *kernel, const Tile *tile, Form form, BatchS
   const int shift = type_of(form, OP_Y) == NORMOPS_F32 ? 2 : 1;
   Tile part = *tile; /* once: rows_of would copy it for each line, which measurably costs */
   part.lines = are_aligned_alike(tile) ? tile->lines : 1;
-  part.is_cut = true;
   for (size_t first = 0; first < tile->lines; first += part.lines) {
     part.first_row = tile->first_row + (tile->is_one_row ? 0 : first);
     UNROLLED

@@ -1,4 +1,4 @@
-/* Calls a kernel on the parts of a tile. Every tier shares these, which keeps its kernels small. */
+/* Calls a kernel on the parts of a tile. Doing so out here keeps the kernels small. */
 #ifndef NORMOPS_CUTS_H
 #define NORMOPS_CUTS_H
 
@@ -13,8 +13,13 @@ INLINE bool is_misaligned(const Tile *tile) {
 
 INLINE bool are_aligned_alike(const Tile *tile) { return tile->stride[OP_Y] % CACHE_LINE == 0; }
 
-INLINE bool needs_cut(const Tile *tile) {
-  if (!RARELY(is_misaligned(tile)) || tile->is_cut)
+/* A cut would change the order of daffine's sums. */
+INLINE bool can_cut(Form form) {
+  return has(form, OP_Y) && !(form & ACROSS) && !(form & GRADIENT && form & SUMS_OF_ROWS);
+}
+
+INLINE bool needs_cut(const Tile *tile, Form form) {
+  if (!RARELY(is_misaligned(tile)) || !can_cut(form))
     return false;
   return tile->stream || tile->length >= MIN_CUT_ALONE ||
          (tile->length >= MIN_CUT_TOGETHER && are_aligned_alike(tile));
@@ -22,6 +27,13 @@ INLINE bool needs_cut(const Tile *tile) {
 
 /* Writes y in whole cache lines, as streaming stores need and ordinary ones prefer. */
 void normops_write_aligned(TileKernel *kernel, const Tile *tile, Form form, BatchState *state);
+
+INLINE void run_kernel(TileKernel *kernel, const Tile *tile, Form form, BatchState *state) {
+  if (needs_cut(tile, form))
+    normops_write_aligned(kernel, tile, form, state);
+  else
+    kernel(tile, form, state);
+}
 
 /* Skips the lines before `first`. */
 void normops_run_from(TileKernel *kernel, const Tile *tile, Form form, BatchState *state,

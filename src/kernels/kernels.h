@@ -124,7 +124,6 @@ typedef struct {
   uintptr_t ahead, sum_ahead; /* bytes beyond s at which the output and sum passes prefetch, or 0 */
   StreamCopy *stream;         /* if set, and there is an `ahead`, y is stored past the cache */
   bool resume;                /* continue the sums instead of starting them */
-  bool is_cut;                /* at y's cache lines already */
   bool is_one_row;            /* every line is a segment of the first row; only if UNIFORM */
   bool alternates; /* a pipeline may write one line and then sum the next, as L1 cannot hold both */
 } Tile;

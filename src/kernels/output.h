@@ -2,7 +2,6 @@
 #ifndef NORMOPS_OUTPUT_H
 #define NORMOPS_OUTPUT_H
 
-#include "cuts.h"
 #include "line.h"
 
 typedef struct {
@@ -285,15 +284,12 @@ INLINE void write_any_lines(const Tile *tile, Form form, const BatchState *state
   }
 }
 
-/* `self` is the kernel that this is the body of. */
-INLINE void output_tile(TileKernel *self, const Tile *tile, Form form, BatchState *state) {
+INLINE void output_tile(const Tile *tile, Form form, BatchState *state) {
   if (form & ACROSS && (int)STEP == MAX_BATCH) {
     if (tile->length == STEP) /* the scales then stay in registers */
       write_lines(tile, form, state, STEP);
     else
       write_lines(tile, form, state, tile->length % STEP);
-  } else if (!(form & ACROSS) && needs_cut(tile)) {
-    normops_write_aligned(self, tile, form, state);
   } else {
     write_lines(tile, form, state, tile->length);
   }

@@ -16,15 +16,13 @@
   }
 #define COMPACT_KERNEL(name, call) __attribute__((cold)) KERNEL(name, call)
 #define SUM(name, constant) KERNEL(name, sum_tile(tile, (constant) | SPECIALIZED, state))
-#define OUTPUT(name, constant)                                                                     \
-  KERNEL(name, output_tile(name, tile, (constant) | SPECIALIZED, state))
+#define OUTPUT(name, constant) KERNEL(name, output_tile(tile, (constant) | SPECIALIZED, state))
 #define DAFFINE(name, constant)                                                                    \
   KERNEL(name, daffine_tile(tile, (constant) | SPECIALIZED, form, state))
 #define SUM_ABREAST(name, constant)                                                                \
   KERNEL(name##_abreast, sum_abreast(name, tile, (constant) | SPECIALIZED, state))
 #define OUTPUT_ABREAST(name, constant)                                                             \
-  KERNEL(name##_abreast,                                                                           \
-         output_abreast(name##_abreast, name, tile, (constant) | SPECIALIZED, state))
+  KERNEL(name##_abreast, output_abreast(name, tile, (constant) | SPECIALIZED, state))
 #define PIPELINE(name, constant)                                                                   \
   static size_t name(const Tile *tile, BatchState *state, size_t turns) {                          \
     return flow_tile(tile, (constant) | SPECIALIZED, state, turns);                                \
