@@ -211,6 +211,33 @@ TEST(long_segments_and_columns) {
   }
 }
 
+/* A full batch of columns has sums of its own, which smaller batches must agree with. */
+TEST(full_batches_of_columns) {
+  enum { PIXELS = 70, FEW = 35 };
+  static const int64_t channels[] = {5, 143, 144, 200, 768, 850, 1599, 4700};
+  for (int i = 0; i < cases(6 * COUNT(channels)); i++) {
+    const normops_dtype dtype = NORMOPS_F32 + i % 3;
+    problem p = begin(FORWARD, i % 2 ? NORMOPS_L2 : NORMOPS_LAYER, dtype,
+                      DIMS(channels[i / 6 % COUNT(channels)], PIXELS));
+    set_axes(&p, DIMS(0));
+    add(&p, Y, dtype);
+    p.data = SELDOM_MIXED;
+    prepare(&p);
+    assert_true(verify(&p));
+    const uint64_t together = digest(&p);
+    call c;
+    stage(&p, &c);
+    c.tensors[X].shape[1] = c.tensors[Y].shape[1] = FEW;
+    for (int64_t first = 0; first < PIXELS; first += FEW) {
+      c.tensors[X].data = output_at(&p, X, first, 0);
+      c.tensors[Y].data = output_at(&p, Y, first, 0);
+      assert_ok(invoke(&c));
+    }
+    assert_same_bits(&p, together, digest(&p));
+    release(&p);
+  }
+}
+
 TEST(aligned_gradients_past_the_cache) {
   problem p = matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 7, 768);
   assert_same_when_repeated(&p, 13, 0);
@@ -236,6 +263,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(runs_that_no_streaming_pipeline_fits),
       cmocka_unit_test(runs_split_into_many_tasks),
       cmocka_unit_test(long_segments_and_columns),
+      cmocka_unit_test(full_batches_of_columns),
       cmocka_unit_test(aligned_gradients_past_the_cache),
       cmocka_unit_test(other_layouts_past_the_cache),
   };
