@@ -12,7 +12,7 @@
 INLINE size_t sum_short_lines(const Tile *tile, Form form, BatchState *state) {
   enum { LINES = (int)LINE_REGS < ABREAST ? ABREAST / LINE_REGS : 1 };
   const size_t rest = tile->length % LANES, whole = tile->length - rest;
-  if (rest && LINE_REGS > 1)
+  if (rest && LINE_REGS > 2)
     return 0;
   const size_t lines = tile->lines - tile->lines % LINES;
   const size_t end = (tile->first_row + lines) * LANES;
@@ -36,8 +36,9 @@ INLINE size_t sum_short_lines(const Tile *tile, Form form, BatchState *state) {
     }
     UNROLLED
     for (size_t way = 0; way < ABREAST; way++) {
-      if (LINE_REGS == 1 && rest)
-        take_round(&totals[way], &readers[way], form, at, 1, rest);
+      const size_t lane = way % LINE_REGS * REG_LANES;
+      if (LINE_REGS <= 2 && rest > lane)
+        take_round(&totals[way], &readers[way], form, at, 1, smaller(rest - lane, REG_LANES));
       store_sums(state, form, slot + way * REG_LANES, totals[way]);
     }
   }

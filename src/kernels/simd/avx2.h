@@ -70,9 +70,15 @@ __attribute__((noinline)) static void store_few_floats(float *to, reg a, size_t 
     simde_mm_store_ss(to + count - 1, rest);
 }
 
+/* Half a register, which widths such as 100 and 300 leave, moves without a call. */
+INLINE reg load_tail(const float *from, size_t count) {
+  return count == REG_LANES / 2 ? (reg)_mm256_zextps128_ps256(simde_mm_loadu_ps(from))
+                                : load_few_floats(from, count);
+}
+
 INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
   if (dtype == NORMOPS_F32)
-    return count == REG_LANES ? (reg)simde_mm256_loadu_ps(from) : load_few_floats(from, count);
+    return count == REG_LANES ? (reg)simde_mm256_loadu_ps(from) : load_tail(from, count);
   const simde__m128i halves = (simde__m128i)load_prefix(from, 2 * count);
   if (dtype == NORMOPS_F16)
     return simde_mm256_cvtph_ps(halves);
@@ -125,6 +131,8 @@ INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
     store_prefix(to, (bytes16)narrow_bf16(a), 2 * count);
   } else if (count == REG_LANES) {
     simde_mm256_storeu_ps(to, a);
+  } else if (count == REG_LANES / 2) {
+    simde_mm_storeu_ps(to, simde_mm256_castps256_ps128(a));
   } else {
     store_few_floats(to, a, count);
   }
