@@ -113,7 +113,8 @@ static inline void choose_streamed_flow(Caching *caching, const Plan *plan, bool
   if (has_whole_lines(plan)) {
     caching->flow_options = STREAMED;
     caching->flow_ahead = AHEAD_BYTES;
-    caching->lag = is_narrow ? 3 : lag_for(row_bytes, caches) != 0;
+    /* Rows that overflow L1 are better off in batches, but only with the widest registers. */
+    caching->lag = is_narrow ? 3 : caching->abreast == 1 || lag_for(row_bytes, caches);
   } else { /* a pipeline that does not stream, against batches that do */
     caching->lag = caches.fetches_best_alone && row_bytes <= MAX_UNSTREAMED_ROW_BYTES &&
                    (!is_narrow || plan->cols > MAX_SHORT);
