@@ -106,6 +106,12 @@ Task group_norm(normops_dtype dtype, int64_t channels, int64_t pixels) {
   return task;
 }
 
+Task channels_last(Task task) {
+  const int64_t channels = task.shape[1] * task.shape[2];
+  task.x_strides = task.y_strides = {channels * task.shape[3], task.shape[2], 1, channels};
+  return task;
+}
+
 Task q_heads(normops_dtype dtype, int64_t tokens, int64_t heads) {
   const int64_t kv_heads = 8, width = 128;
   Task task = tensor_task(Norm::rms, dtype, {tokens, heads, width});
@@ -124,8 +130,11 @@ void add_layouts(Cases &cases) {
     add("channels", over_channels(Norm::layer, dtype, {1, 256, 64, 64})); // SAM's neck
     add("groups", group_norm(dtype, 320, 4096)); // Stable Diffusion's U-Net
     add("groups", group_norm(dtype, 1280, 256));
-    add("q-heads", q_heads(dtype, 512, 32)); // Qwen3-8B
-    add("q-heads", q_heads(dtype, 16, 16));  // Qwen3-0.6B
+    add("groups-last", channels_last(group_norm(dtype, 320, 4096)));
+    add("groups-last", channels_last(group_norm(dtype, 1280, 256)));
+    add("groups-last", channels_last(group_norm(dtype, 128, 65536))); // and its autoencoder
+    add("q-heads", q_heads(dtype, 512, 32));                          // Qwen3-8B
+    add("q-heads", q_heads(dtype, 16, 16));                           // Qwen3-0.6B
   }
 }
 

@@ -53,9 +53,11 @@ def fused_calls(t: Tensors, eps: float) -> Calls:
 def layer_calls(t: Tensors, axes: list[int], eps: float) -> Calls:
     x, weight, bias = t["x"], t["weight"].flatten(), t["bias"].flatten()
     if len(axes) == 2:  # x is batch, group, channel, pixel
-        return {
-            "group_norm": partial(torch.group_norm, x.flatten(1, 2), x.shape[1], weight, bias, eps)
-        }
+        # PyTorch takes its channels-last kernel only for four axes with just these strides.
+        batch, _, channel, pixel = x.stride()
+        shape = (x.shape[0], len(weight), x.shape[3], 1)
+        images = x.as_strided(shape, (batch, channel, pixel, pixel))
+        return {"group_norm": partial(torch.group_norm, images, x.shape[1], weight, bias, eps)}
     layer_norm = partial(torch.layer_norm, x.movedim(axes[0], -1), weight.shape, weight, bias, eps)
     if axes[0] == x.ndim - 1:
         return {"layer_norm": layer_norm}

@@ -125,6 +125,7 @@ def all_targets(suites: dict[str, Suite]) -> list[Target]:
         layout("L2 over the channels of NCHW", norm="l2"),
         layout("Layer norm over the channels of NCHW", norm="layer", tag="channels"),
         layout("Group norm", tag="groups"),
+        layout("Group norm, channels-last", tag="groups-last"),
         layout("RMS over the q heads of fused QKV", tag="q-heads"),
         backward("Layer norm", "layer", 1.5),
         backward("RMS", "rms"),
