@@ -32,14 +32,14 @@ macro(normops_add_tier name vocabulary)
                              NORMOPS_VOCABULARY="simd/${vocabulary}")
 endmacro()
 
-normops_add_objects(normops_front backward.c batch.c check.c dispatch.c elements.c error.c exact.c
-                    flow.c forward.c kernels/cuts.c matrix_calls.c overlap.c plan.c row_calls.c
-                    rows.c tensor_calls.c walk.c)
+normops_add_objects(normops_front backward.c batch.c channels.c check.c dispatch.c elements.c
+                    error.c exact.c flow.c forward.c kernels/cuts.c matrix_calls.c overlap.c plan.c
+                    row_calls.c rows.c tensor_calls.c walk.c)
 target_compile_options(normops_front PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-align-jumps>) # for size
 target_compile_definitions(normops_front PRIVATE NORMOPS_VERSION="${PROJECT_VERSION}")
 # Vector loads of fields that were just stored one by one would stall, and double a short call's time.
-set_source_files_properties(check.c forward.c kernels/cuts.c matrix_calls.c plan.c row_calls.c rows.c
-                            tensor_calls.c walk.c
+set_source_files_properties(batch.c check.c forward.c kernels/cuts.c matrix_calls.c plan.c
+                            row_calls.c rows.c tensor_calls.c walk.c
                             PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 normops_add_tier(scalar scalar.h)
 

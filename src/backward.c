@@ -55,8 +55,8 @@ static void backward_rows(const Plan *plan, const KernelTable *kernels, size_t f
   const bool at_once =
       plan->form & sums && has(plan->form, OP_DX) && both.kernel && both.route != GATHERED;
   Batch batch;
-  start_batches(&batch, plan, kernels, FIELD(OP_S), first, end,
-                plan->form & sums ? MIN_BATCH_ROWS : 1);
+  normops_start_batches(&batch, plan, kernels, FIELD(OP_S), first, end,
+                        plan->form & sums ? MIN_BATCH_ROWS : 1);
   while (next_batch(&batch)) {
     uint64_t hard = measure(&batch).hard;
     if (hard != all_rows(batch.tile.lines)) {

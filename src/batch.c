@@ -1,6 +1,48 @@
-/* What ordinary rows do not pay for: more than one chunk, and a second look at a doubtful row. */
+/* What ordinary batches do not pay for: setting out, more than one chunk, and a second look at a
+ * doubtful row. */
 #include "batch.h"
 #include "exact.h"
+
+/* As channels-last groups do. A cache line then holds pieces of several rows. */
+static bool rows_interleave(const Plan *plan) {
+  const Space *row = &plan->normalized;
+  return row->ndim > 1 &&
+         magnitude(plan->kept.stride[0][OP_S]) < magnitude(row->stride[row->ndim - 1][OP_S]);
+}
+
+void normops_start_batches(Batch *batch, const Plan *plan, const KernelTable *kernels, Form summed,
+                           size_t first, size_t end, size_t min_rows) {
+  const Form form = plan->form & (summed | HAS_MEAN);
+  const size_t row_bytes = plan->cols * dtype_size(type_of(form, OP_S)) << has(form, OP_RESIDUAL);
+  batch->plan = plan;
+  batch->kernels = kernels;
+  prepare_pass(&batch->sum, plan, kernels->sum, form, has(form, OP_X) ? FIELD(OP_S) : 0,
+               ORDERED | ACROSS);
+  batch->s_form = form & s_fields(form);
+  batch->row = first;
+  batch->end = end;
+  choose_caching(&batch->caching, plan, kernels, batch->sum.form, row_bytes);
+  batch->capacity = MAX_BATCH;
+  if (end - first > min_rows && !(batch->sum.form & ACROSS) && !rows_interleave(plan)) {
+    const size_t fitting = batch->caching.batch_bytes / row_bytes;
+    batch->capacity = fitting < min_rows ? min_rows : smaller(fitting, MAX_BATCH);
+    if (batch->capacity > LANES) /* the scale pass takes whole registers of rows */
+      batch->capacity -= batch->capacity % LANES;
+    else if (batch->capacity > ABREAST)
+      batch->capacity -= batch->capacity % ABREAST;
+  }
+  set_cursor(&plan->kept, &batch->cursor, first);
+  UNROLLED
+  for (int op = 0; op < TILE_OPERANDS; op++)
+    batch->tile.stride[op] = plan->kept.stride[0][op];
+  batch->tile.lines = batch->tile.first_row = 0;
+  batch->tile.length = plan->cols;
+  batch->tile.resume = batch->tile.is_one_row = false;
+  batch->tile.stream = batch->caching.stream ? kernels->stream : NULL;
+  batch->tile.alternates = batch->caching.alternates;
+  batch->tile.sum_ahead = batch->caching.sum_ahead;
+  set_constants(&batch->state, plan->kind, plan->clamp, plan->eps, plan->weight_offset, plan->cols);
+}
 
 void normops_reduce(Batch *batch, const Pass *pass) {
   const size_t rows = batch->tile.lines, cols = batch->plan->cols;

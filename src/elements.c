@@ -62,18 +62,66 @@ static void add_run(char *data, ptrdiff_t stride, ptrdiff_t count, const double 
   *(double *)(void *)data += total;
 }
 
+/* Contiguous runs at even strides, such as a group's channels in each pixel. */
+typedef struct {
+  char *to;
+  const char *from;
+  ptrdiff_t to_stride, from_stride;
+  size_t count, bytes;
+} Segments;
+
+/* Two pieces of a constant size, which may overlap, need no call and no loop. */
+INLINE void copy_in_pieces(Segments all, size_t piece) {
+  const size_t second = all.bytes - piece;
+  const uintptr_t next_block = all.count * (uintptr_t)all.from_stride;
+  for (ptrdiff_t i = 0; i < (ptrdiff_t)all.count; i++) {
+    char *to = all.to + i * all.to_stride;
+    const char *from = all.from + i * all.from_stride;
+    prefetch_address((uintptr_t)from + next_block);
+    memcpy(to, from, piece);
+    if (piece != all.bytes)
+      memcpy(to + second, from + second, piece);
+  }
+}
+
+/* A segment has at least two elements, and so four bytes. */
+static void copy_segments(Movement movement, char *data, ptrdiff_t stride, size_t count,
+                          size_t bytes, char *buffer) {
+  const Segments all = movement == GATHER
+                           ? (Segments){buffer, data, (ptrdiff_t)bytes, stride, count, bytes}
+                           : (Segments){data, buffer, stride, (ptrdiff_t)bytes, count, bytes};
+  if (bytes <= 8)
+    copy_in_pieces(all, 4);
+  else if (bytes <= 16)
+    copy_in_pieces(all, 8);
+  else if (bytes <= 32)
+    copy_in_pieces(all, 16);
+  else if (bytes <= 64)
+    copy_in_pieces(all, 32);
+  else if (bytes <= 128)
+    copy_in_pieces(all, 64);
+  else
+    copy_in_pieces(all, bytes);
+}
+
 void normops_move(Movement movement, const Space *space, int op, normops_dtype dtype, char *data,
                   size_t first, size_t count, void *buffer) {
-  const size_t size =
-      movement == GATHER || movement == SCATTER ? dtype_size(dtype) : sizeof(double);
+  const bool copies = movement == GATHER || movement == SCATTER;
+  const size_t size = copies ? dtype_size(dtype) : sizeof(double), segment = space->shape[0];
   const ptrdiff_t stride = space->stride[0][op];
+  const bool in_segments = copies && (size_t)stride == size && space->ndim > 1;
   Cursor cursor;
   set_cursor(space, &cursor, first);
   for (size_t done = 0; done < count;) {
     const size_t run = smaller(count - done, run_at(space, &cursor));
     char *elements = data + offset_at(space, &cursor, op);
     void *slots = (char *)buffer + done * size;
-    if (movement == ADD_DOUBLES)
+    if (in_segments && run == segment) {
+      const size_t segments = smaller((count - done) / segment, space->shape[1] - cursor.index[1]);
+      copy_segments(movement, elements, space->stride[1][op], segments, segment * size, slots);
+      cursor.index[1] += segments - 1; /* the last one is stepped over as any run is */
+      done += (segments - 1) * segment;
+    } else if (movement == ADD_DOUBLES)
       add_run(elements, stride, (ptrdiff_t)run, slots);
     else if (dtype == NORMOPS_F32)
       move_run(movement, NORMOPS_F32, elements, stride, (ptrdiff_t)run, slots);

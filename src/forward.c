@@ -92,11 +92,11 @@ __attribute__((noinline)) static void finish_with_care(Batch *batch, const Pass 
 
 static void start_forward(Batch *batch, Pass *output, const Plan *plan, const KernelTable *kernels,
                           size_t first, size_t end) {
-  start_batches(batch, plan, kernels, SUMMED, first, end, 1);
+  normops_start_batches(batch, plan, kernels, SUMMED, first, end, 1);
   const Form wanted = FIELD(OP_Y) | FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | FIELD(ROUNDED_Z) |
                       HAS_MEAN | HAS_OFFSET | (has(plan->form, ROUNDED_Z) ? GIVEN : 0);
   prepare_pass(output, plan, kernels->output, batch->s_form | (plan->form & wanted), FIELD(OP_Y),
-               ACROSS | UNIFORM);
+               ACROSS | UNIFORM | CHANNELS);
 }
 
 void normops_finish_forward(Batch *batch, const Plan *plan, const KernelTable *kernels,

@@ -1,4 +1,5 @@
 #include "walk.h"
+#include "channels.h"
 #include "elements.h"
 
 enum {
@@ -23,6 +24,11 @@ void normops_choose_route(const Plan *plan, Pass *pass, Form traits) {
   pass->route = GATHERED;
   if (pass->ordered && pass->form & TILE_FIELDS & ~plan->even)
     return;
+  if (traits & CHANNELS && normops_has_channels_last(plan, pass->form)) {
+    pass->route = BY_PIXEL;
+    pass->form |= CHANNELS;
+    return;
+  }
   if (plan->normalized.shape[0] >= MIN_LINE && try_in_place(pass, &plan->along, traits))
     return;
   if (traits & ACROSS && plan->kept.shape[0] >= MIN_LINE / 2 &&
@@ -121,9 +127,10 @@ __attribute__((noinline)) static void walk_gathered(const Plan *plan, const Pass
                                                     size_t first, size_t count) {
   const size_t capacity = pass->ordered ? BLOCK : BLOCK / 2;
   const size_t together = capacity / smaller(count, capacity);
-  for (size_t row = 0; row < batch->lines; row += together) {
-    Tile rows = rows_of(batch, row, smaller(together, batch->lines - row));
-    for (size_t done = 0; done < count; done += capacity) {
+  /* Rows take turns, as they may share cache lines. */
+  for (size_t done = 0; done < count; done += capacity) {
+    for (size_t row = 0; row < batch->lines; row += together) {
+      Tile rows = rows_of(batch, row, smaller(together, batch->lines - row));
       rows.length = smaller(capacity, count - done);
       rows.resume = done > 0;
       run_gathered(plan, pass, &rows, state, first + done);
@@ -135,6 +142,8 @@ void normops_walk(const Plan *plan, const Pass *pass, const Tile *batch, BatchSt
                   size_t first, size_t count) {
   if (pass->route == GATHERED)
     walk_gathered(plan, pass, batch, state, first, count);
+  else if (pass->route == BY_PIXEL)
+    normops_walk_pixels(plan, pass->kernel, pass->form, batch, state);
   else
     walk_in_place(plan, pass, batch, state, first, count);
 }

@@ -12,12 +12,14 @@ typedef struct {
   enum {
     WHOLE_ROWS, /* the batch is a tile as it stands */
     IN_PLACE,   /* a tile for each contiguous segment, or for each set of columns */
+    BY_PIXEL,   /* see channels.h */
     GATHERED,   /* operands that are not contiguous pass through a buffer */
   } route;
   bool ordered;
 } Pass;
 
-/* `traits` has ORDERED if the kernel needs it, and ACROSS and UNIFORM if it can take them. */
+/* `traits` has ORDERED if the kernel needs it, and ACROSS, UNIFORM and CHANNELS if it can take
+ * them. */
 void normops_choose_route(const Plan *plan, Pass *pass, Form traits);
 
 void normops_walk(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,

@@ -208,6 +208,10 @@ TEST(long_segments_and_columns) {
     assert_same_when_repeated(&p, 13, i % 5);
     p = groups_or_channels(dtype, affine, pixels[i % COUNT(pixels)], DIMS(1, 2));
     assert_right(&p);
+    p = groups_or_channels(dtype, affine, pixels[i % COUNT(pixels)], DIMS(1, 2));
+    p.args.kind = NORMOPS_RMS;
+    p.operands[BIAS].present = false;
+    assert_right(&p);
   }
 }
 
@@ -238,6 +242,76 @@ TEST(full_batches_of_columns) {
   }
 }
 
+enum { GROUP_AXIS = 3 };
+
+static problem channels_last(normops_dtype dtype, normops_dtype affine, int64_t groups,
+                             int64_t group) {
+  problem p = begin(FORWARD, NORMOPS_LAYER, dtype, DIMS(1, 3, 1 + 300 / group, groups, group));
+  set_axes(&p, DIMS(1, 2, 4));
+  add(&p, Y, dtype);
+  add_shaped(&p, WEIGHT, affine, DIMS(1, 1, 1, groups, group));
+  add_shaped(&p, BIAS, affine, DIMS(1, 1, 1, groups, group));
+  p.data = SELDOM_MIXED;
+  return p;
+}
+
+static void run_group_by_group(const problem *p) {
+  call whole, c;
+  stage(p, &whole);
+  stage(p, &c);
+  for (int64_t group = 0; group < p->rows; group++) {
+    EACH_ROLE (r) {
+      if (!has(p, r))
+        continue;
+      const normops_tensor *all = &whole.tensors[r];
+      c.tensors[r].data =
+          (char *)all->data + group * all->strides[GROUP_AXIS] * size_of(all->dtype);
+      c.tensors[r].shape[GROUP_AXIS] = 1;
+    }
+    assert_ok(invoke(&c));
+  }
+}
+
+/* Together, narrow groups are written a pixel at a time. Alone, they are not. */
+TEST(channels_last_groups) {
+  static const int64_t sizes[] = {1, 2, 3, 4, 5, 8, 10, 16, 17, 31, 32, 33, 70};
+  generator random = seeded(3);
+  for (int i = 0; i < cases(6 * COUNT(sizes)); i++) {
+    const normops_dtype dtype = NORMOPS_F32 + i % 3;
+    const int64_t group = sizes[i % COUNT(sizes)], groups = between(&random, 2, 75);
+    problem p = channels_last(dtype, one_in(&random, 4) ? NORMOPS_F32 : dtype, groups, group);
+    const int64_t channels = groups * group, width = p.operands[Y].tensor.shape[2];
+    const int way = pick(&random, 6);
+    if (way == 0) {
+      add_in_place(&p, Y, X);
+    } else if (way == 1) { /* part of a larger image, upside down */
+      set_strides(&p, Y, DIMS(0, -(width + 1) * (channels + 3), channels + 3, group, 1));
+    } else if (way == 2) {
+      add(&p, RESIDUAL, dtype);
+      add(&p, RESIDUAL_OUT, dtype);
+    } else if (way == 3) { /* y is not channels-last */
+      set_strides(&p, Y, DIMS(0, width, 1, 3 * width * group, 3 * width));
+    }
+    p.seed = draw(&random);
+    p.place = pick(&random, PLACEMENTS);
+    prepare(&p);
+    assert_true(verify(&p));
+    const uint64_t together = digest(&p);
+    run_group_by_group(&p);
+    assert_same_bits(&p, together, digest(&p));
+    release(&p);
+  }
+}
+
+TEST(channels_last_past_the_cache) {
+  static const int64_t sizes[] = {4, 30, 1, 21};
+  for (int i = 0; i < cases(2 * COUNT(sizes)); i++) {
+    const normops_dtype dtype = NORMOPS_F32 + i % 3;
+    problem p = channels_last(dtype, dtype, 32, sizes[i % COUNT(sizes)]);
+    assert_same_when_repeated(&p, 13, i / 3);
+  }
+}
+
 TEST(aligned_gradients_past_the_cache) {
   problem p = matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 7, 768);
   assert_same_when_repeated(&p, 13, 0);
@@ -264,6 +338,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(runs_split_into_many_tasks),
       cmocka_unit_test(long_segments_and_columns),
       cmocka_unit_test(full_batches_of_columns),
+      cmocka_unit_test(channels_last_groups),
+      cmocka_unit_test(channels_last_past_the_cache),
       cmocka_unit_test(aligned_gradients_past_the_cache),
       cmocka_unit_test(other_layouts_past_the_cache),
   };

@@ -40,6 +40,7 @@ static void write_in_two(TileKernel *kernel, const Tile *tile, Form form, BatchS
       part.length = head;
       part.stream = NULL;
       kernel(&part, form, state);
+      part.first_row += form & CHANNELS ? head : 0;
       UNROLLED
       for (int op = 0; op < TILE_OPERANDS; op++)
         part.data[op] += head * dtype_size(type_of(moved, op));

@@ -77,6 +77,7 @@
   FORM(layer_no_bias_##T,           S_TO_Y(T) | AS(WEIGHT, T) | HAS_MEAN)            \
   FORM(group_##T,                   LAYER(T, T) | UNIFORM)                           \
   FORM(l2_across_##T,               S_TO_Y(T) | ACROSS)                              \
+  FORM(channels_##T,                LAYER(T, T) | CHANNELS)                          \
   FORM(rms_across_##T,              RMS(T) | UNIFORM | ACROSS)                       \
   FORM(layer_across_##T,            LAYER(T, T) | UNIFORM | ACROSS)                  \
   FORM(dx_bare_##T,                 Z_AND_DY(T) | AS(DX, T))                         \
@@ -93,12 +94,17 @@
   FORM(layer_##T##_by_F32,          LAYER(T, F32))                                   \
   FORM(layer_round_##T,             LAYER(T, T) | ROUND_TO(T))                       \
   FORM(layer_F32_to_##T,            FROM_F32(LAYER(T, T)))                           \
-  FORM(group_##T##_by_F32,          LAYER(T, F32) | UNIFORM)                         \
-  FORM(layer_across_##T##_by_F32,   LAYER(T, F32) | UNIFORM | ACROSS)                \
   FORM(dx_##T##_by_F32,             Z_AND_DY(T) | AS(DX, T) | AS(WEIGHT, F32))
 #define OUTPUT_FORMS(FORM)                                                           \
   EACH_TYPE(ROW_OUTPUTS, FORM)                                                       \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_OUTPUTS, FORM) EACH_16_BIT(MIXED_OUTPUTS, FORM))
+
+/* More forms for kernels above: one that loads its parameters once a line can ask their type. */
+#define UNIFORM_BY_F32(FORM, T)                                                      \
+  FORM(group_##T,                   LAYER(T, F32) | UNIFORM)                         \
+  FORM(rms_across_##T,              S_TO_Y(T) | AS(WEIGHT, F32) | UNIFORM | ACROSS)  \
+  FORM(layer_across_##T,            LAYER(T, F32) | UNIFORM | ACROSS)
+#define OTHER_OUTPUT_FORMS(FORM) ON_MAIN_TIERS(EACH_16_BIT(UNIFORM_BY_F32, FORM))
 
 /* These repeat forms of the lists above, where lines abreast or a pipeline measurably win. */
 #define RMS_PIPELINES(FORM, T)                                                       \

@@ -34,7 +34,8 @@ enum {
   ROUND = ACCUMULATORS * LANES,
   MAX_SHORT = 9 * LANES - 1, /* a longer line is summed in blocks */
   ABREAST = 4,               /* see abreast.h */
-  MAX_BATCH = 64, /* rows that go through the passes together; a set of them is a uint64_t */
+  MAX_BATCH = 64,     /* rows that go through the passes together; a set of them is a uint64_t */
+  MAX_CHANNELS = 640, /* in a line of the CHANNELS form */
   CACHE_LINE = 64,
 };
 
@@ -82,9 +83,10 @@ typedef uint64_t Form;
 #define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
 #define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
 #define STREAMED OPTION(12)   /* a pipeline past the cache, on whole rounds and cache lines */
+#define CHANNELS OPTION(13)   /* each element of a line has its own scale, in state->channels */
 /* Hints, which only a finder sees. It may then pick a kernel that takes several lines abreast. */
-#define MANY OPTION(13)
-#define SHORT OPTION(14) /* many, and too short for a block */
+#define MANY OPTION(14)
+#define SHORT OPTION(15) /* many, and too short for a block */
 #define HINTS (MANY | SHORT)
 
 INLINE normops_dtype type_of(Form form, int operand) {
@@ -107,6 +109,11 @@ INLINE size_t dtype_size(normops_dtype dtype) {
 
 INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
+/* Into L2, as L1 has no room beside wide rows. It need not exist: a prefetch cannot fault. */
+INLINE void prefetch_address(uintptr_t address) {
+  __builtin_prefetch((const char *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
 INLINE uint64_t all_rows(size_t rows) { return UINT64_MAX >> (MAX_BATCH - rows); }
 
 INLINE Form hints_for(size_t lines, size_t length) {
@@ -124,7 +131,7 @@ typedef struct {
   uintptr_t ahead, sum_ahead; /* bytes beyond s at which the output and sum passes prefetch, or 0 */
   StreamCopy *stream;         /* if set, and there is an `ahead`, y is stored past the cache */
   bool resume;                /* continue the sums instead of starting them */
-  bool is_one_row;            /* every line is a segment of the first row; only if UNIFORM */
+  bool is_one_row;            /* every line takes first_row's scales; only if UNIFORM or CHANNELS */
   bool alternates; /* a pipeline may write one line and then sum the next, as L1 cannot hold both */
 } Tile;
 
@@ -140,8 +147,14 @@ INLINE Tile rows_of(const Tile *batch, size_t first, size_t count) {
 
 /* What the passes over one batch hand to each other, a value for each row. */
 typedef struct {
-  _Alignas(CACHE_LINE) float lane_sums[MAX_BATCH * LANES];
-  float lane_products[MAX_BATCH * LANES];
+  _Alignas(CACHE_LINE) union {
+    struct {
+      float lane_sums[MAX_BATCH * LANES], lane_products[MAX_BATCH * LANES];
+    };
+    struct {
+      float centre[MAX_CHANNELS], rstd[MAX_CHANNELS], shift[MAX_CHANNELS];
+    } channels; /* the output pass has no use for the lanes */
+  };
   float sum[MAX_BATCH], products[MAX_BATCH];       /* of d and d d, or in backward g and g z */
   float centre[MAX_BATCH];                         /* d = s - centre */
   float drift[MAX_BATCH], variance[MAX_BATCH];     /* of d */

@@ -60,7 +60,8 @@ INLINE bool is_all_bf16(Form form) {
 
 /* The form for whole twos of registers. */
 INLINE Form in_pairs(Form form) {
-  const bool pays = REG_LANES > 1 && form & SPECIALIZED && !(form & ACROSS) && is_all_bf16(form);
+  const bool pays =
+      REG_LANES > 1 && form & SPECIALIZED && !(form & (ACROSS | CHANNELS)) && is_all_bf16(form);
   return pays ? form | PAIRED : form;
 }
 
@@ -127,14 +128,13 @@ INLINE size_t aside(size_t counter) {
   return counter;
 }
 
-/* Brings into L2 what lies `ahead` bytes after some elements. L1 has no room for that beside wide
- * rows. It need not exist: a prefetch cannot fault. */
+/* What lies `ahead` bytes after some elements. */
 INLINE void prefetch(const Line *line, Form form, int op, size_t at, size_t count,
                      uintptr_t ahead) {
   const uintptr_t start = (uintptr_t)address(line, form, op, at) + ahead;
   UNROLLED
   for (size_t byte = 0; byte < count * dtype_size(type_of(form, op)); byte += CACHE_LINE)
-    __builtin_prefetch((const char *)(start + byte), 0, 2); // NOLINT(performance-no-int-to-ptr)
+    prefetch_address(start + byte);
 }
 
 INLINE reg load_floats(const float *from) { return reg_load(from, NORMOPS_F32, REG_LANES); }
@@ -182,6 +182,12 @@ INLINE reg of_row(const float *values, Form form, size_t row, size_t count) {
 INLINE RowScale scale_of_row(const BatchState *state, Form form, size_t row, size_t count) {
   return (RowScale){of_row(state->centre, form, row, count), of_row(state->rstd, form, row, count),
                     of_row(state->shift, form, row, count)};
+}
+
+INLINE RowScale scale_of_channel(const BatchState *state, size_t channel, size_t count) {
+  return (RowScale){of_row(state->channels.centre, ACROSS, channel, count),
+                    of_row(state->channels.rstd, ACROSS, channel, count),
+                    of_row(state->channels.shift, ACROSS, channel, count)};
 }
 
 INLINE reg centred(reg s, Form form, RowScale scale) {

@@ -7,16 +7,19 @@
 typedef struct {
   Line line;
   const BatchState *state;
-  size_t row;       /* the line's, or ACROSS, its first element's */
-  RowScale scale;   /* unless ACROSS */
+  size_t row;       /* the line's, or if ACROSS or CHANNELS, its first element's */
+  RowScale scale;   /* unless ACROSS or CHANNELS */
   reg weight, bias; /* if UNIFORM */
+  bool by_f32;      /* they are stored in fp32, whatever the form says */
   reg offset, mean_g, mean_gz;
 } Source;
 
 INLINE RowScale scale_at(const Source *source, Form form, Span span, size_t part) {
-  if (!(form & ACROSS))
+  if (!(form & (ACROSS | CHANNELS)))
     return source->scale;
-  return scale_of_row(source->state, form, source->row + start_of(span, part), span.count);
+  const size_t at = source->row + start_of(span, part);
+  return form & CHANNELS ? scale_of_channel(source->state, at, span.count)
+                         : scale_of_row(source->state, form, at, span.count);
 }
 
 INLINE Step centred_at(const Source *source, Form form, Step s, Span span) {
@@ -184,25 +187,28 @@ INLINE void store_step(const Source *source, Form form, size_t at, const Step *s
     store_as(source, TYPED(OP_Y, NORMOPS_BF16), at, step, regs, stream);
 }
 
-INLINE reg load_uniform(const Line *line, Form form, int op) {
-  const reg first = load(line, form, op, 0, 1);
+INLINE reg load_uniform(const Source *source, Form form, int op) {
   float value;
-  memcpy(&value, &first, sizeof value);
+  if (source->by_f32 || type_of(form, op) == NORMOPS_F32) {
+    memcpy(&value, source->line.data[op], sizeof value);
+  } else {
+    const reg first = load(&source->line, form, op, 0, 1);
+    memcpy(&value, &first, sizeof value);
+  }
   return reg_splat(value);
 }
 
 INLINE void start_line(Source *source, Form form, size_t row) {
-  if (!(form & ACROSS))
+  if (!(form & (ACROSS | CHANNELS)))
     source->scale = scale_of_row(source->state, form, row, REG_LANES);
   if (form & GRADIENT) {
     source->mean_g = reg_splat(source->state->mean_g[row]);
     source->mean_gz = reg_splat(source->state->mean_gz[row]);
   }
   if (form & UNIFORM && has(form, OP_WEIGHT))
-    source->weight =
-        with_offset(load_uniform(&source->line, form, OP_WEIGHT), form, source->offset);
+    source->weight = with_offset(load_uniform(source, form, OP_WEIGHT), form, source->offset);
   if (form & UNIFORM && has(form, OP_BIAS))
-    source->bias = load_uniform(&source->line, form, OP_BIAS);
+    source->bias = load_uniform(source, form, OP_BIAS);
 }
 
 INLINE size_t row_of_line(const Tile *tile, Form form, size_t row) {
@@ -221,7 +227,8 @@ INLINE size_t regs_per_step(Form form) {
   return !HAS_F16 && type_of(form, OP_Y) == NORMOPS_F16 ? 2 : STEP_REGS;
 }
 
-INLINE void write_lines(const Tile *tile, Form form, const BatchState *state, size_t length) {
+INLINE void write_lines(const Tile *tile, Form form, bool by_f32, const BatchState *state,
+                        size_t length) {
   const size_t end = tile->first_row + tile->lines;
   const size_t regs = regs_per_step(form), width = regs * REG_LANES;
   const size_t end_of_steps = length - length % width;
@@ -232,6 +239,7 @@ INLINE void write_lines(const Tile *tile, Form form, const BatchState *state, si
   const uintptr_t y_ahead = has_short_steps ? 6 * (uintptr_t)tile->stride[OP_Y]
                                             : MAX_BATCH * dtype_size(type_of(form, OP_Y));
   Source source = source_at(tile, state);
+  source.by_f32 = by_f32;
   size_t row = tile->first_row;
   do {
     start_line(&source, form, row_of_line(tile, form, row));
@@ -284,14 +292,16 @@ INLINE void write_any_lines(const Tile *tile, Form form, const BatchState *state
   }
 }
 
-INLINE void output_tile(const Tile *tile, Form form, BatchState *state) {
+/* `actual` may differ from the form in the type of UNIFORM parameters. */
+INLINE void output_tile(const Tile *tile, Form form, Form actual, BatchState *state) {
+  const bool by_f32 = type_of(actual, OP_WEIGHT) == NORMOPS_F32;
   if (form & ACROSS && (int)STEP == MAX_BATCH) {
     if (tile->length == STEP) /* the scales then stay in registers */
-      write_lines(tile, form, state, STEP);
+      write_lines(tile, form, by_f32, state, STEP);
     else
-      write_lines(tile, form, state, tile->length % STEP);
+      write_lines(tile, form, by_f32, state, tile->length % STEP);
   } else {
-    write_lines(tile, form, state, tile->length);
+    write_lines(tile, form, by_f32, state, tile->length);
   }
 }
 

@@ -16,7 +16,8 @@
   }
 #define COMPACT_KERNEL(name, call) __attribute__((cold)) KERNEL(name, call)
 #define SUM(name, constant) KERNEL(name, sum_tile(tile, (constant) | SPECIALIZED, state))
-#define OUTPUT(name, constant) KERNEL(name, output_tile(tile, (constant) | SPECIALIZED, state))
+#define OUTPUT(name, constant)                                                                     \
+  KERNEL(name, output_tile(tile, (constant) | SPECIALIZED, form, state))
 #define DAFFINE(name, constant)                                                                    \
   KERNEL(name, daffine_tile(tile, (constant) | SPECIALIZED, form, state))
 #define SUM_ABREAST(name, constant)                                                                \
@@ -63,7 +64,10 @@ static TileKernel *find_output(Form form) {
     switch (form & ~HINTS) { SHORT_OUTPUT_FORMS(CASE_ABREAST) }
   if (form & MANY)
     switch (form & ~HINTS) { MANY_OUTPUT_FORMS(CASE_ABREAST) }
-  switch (form & ~HINTS) { OUTPUT_FORMS(CASE) }
+  switch (form & ~HINTS) {
+    OUTPUT_FORMS(CASE)
+    OTHER_OUTPUT_FORMS(CASE)
+  }
   return OTHERWISE(output, any_output);
 }
 

@@ -35,9 +35,9 @@ __attribute__((noinline)) static void store_short(char *to, bytes16 whole, size_
 /* A size of 16 or more is the whole register. */
 INLINE bytes16 load_prefix(const char *from, size_t size) {
   bytes16 whole;
-  uint64_t half;
-  if (__builtin_constant_p(size) && size == sizeof half) {
-    memcpy(&half, from, sizeof half);
+  uint64_t half = 0;
+  if (__builtin_constant_p(size) && size <= sizeof half) {
+    memcpy(&half, from, size);
     return (bytes16){half, 0};
   }
   if (size < sizeof whole)
