@@ -88,13 +88,20 @@ INLINE bool add_input(Matrices *call, int op, const normops_tensor *tensor) {
   return add_matrix(call, op, tensor) && can_write_over(call, OP_Y, op);
 }
 
+/* An fp32 y holds x + residual exactly, and so can stand in for an absent residual_out. */
+INLINE bool can_hold_s(const normops_args *args) {
+  return args->y->dtype == NORMOPS_F32 && args->residual->dtype == NORMOPS_F32;
+}
+
 INLINE bool add_s(Matrices *call, const normops_args *args) {
   if (args->residual && !add_input(call, OP_RESIDUAL, args->residual))
     return false;
-  if (!args->residual_out)
+  const bool borrows_y = args->residual && !args->residual_out && can_hold_s(args);
+  if (!args->residual_out && !borrows_y)
     return add_input(call, OP_S, call->x);
-  return add_input(call, OP_X, call->x) && add_matrix(call, OP_S, args->residual_out) &&
-         are_apart(call, OP_S, OP_Y) && can_write_over(call, OP_S, OP_X) &&
+  return add_input(call, OP_X, call->x) &&
+         add_matrix(call, OP_S, borrows_y ? args->y : args->residual_out) &&
+         (borrows_y || are_apart(call, OP_S, OP_Y)) && can_write_over(call, OP_S, OP_X) &&
          can_write_over(call, OP_S, OP_RESIDUAL);
 }
 

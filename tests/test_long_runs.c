@@ -70,6 +70,34 @@ TEST(runs_in_the_cache) {
   }
 }
 
+/* In fp32, y holds the sum meanwhile. Asking for a statistic rules that out. */
+TEST(a_residual_whose_sum_is_not_kept) {
+  static const role targets[] = {Y, X, RESIDUAL};
+  generator random = seeded(4);
+  for (int i = 0; i < cases(60); i++) {
+    const int64_t cols = PICK(&random, widths), rows = 1 + pick(&random, 30000 / (cols + 8));
+    problem p = row_problem(i % 2 ? RMS_NORM : LAYER_NORM, NORMOPS_F32, rows, cols, true);
+    use_tensor_call_out_of_place(&p);
+    add(&p, RESIDUAL, NORMOPS_F32);
+    const role target = targets[i % COUNT(targets)];
+    if (target != Y)
+      add_in_place(&p, Y, target);
+    else if (one_in(&random, 2))
+      add(&p, one_in(&random, 2) ? X : Y, NORMOPS_BF16);
+    add(&p, RSTD, NORMOPS_F32);
+    p.seed = draw(&random);
+    p.data = SELDOM_MIXED;
+    prepare(&p);
+    assert_ok(run(&p));
+    const uint64_t expected = digest_of(&p, Y);
+    problem only_y = p;
+    only_y.operands[RSTD].present = false;
+    assert_true(verify(&only_y));
+    assert_same_bits(&p, digest_of(&only_y, Y), expected);
+    release(&p);
+  }
+}
+
 static int64_t period_of(const operand *o) {
   return o->tensor.shape[0] * o->tensor.strides[0] * size_of(o->tensor.dtype);
 }
@@ -330,6 +358,7 @@ TEST(other_layouts_past_the_cache) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(runs_in_the_cache),
+      cmocka_unit_test(a_residual_whose_sum_is_not_kept),
       cmocka_unit_test(runs_in_the_last_cache),
       cmocka_unit_test(aligned_runs_past_the_cache),
       cmocka_unit_test(unaligned_runs_past_the_cache),
