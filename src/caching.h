@@ -29,7 +29,8 @@ enum {
   FAR_NARROW_BATCH_BYTES = 32 << 10,
   MAX_UNSTREAMED_ROW_BYTES = 4096, /* wider rows repay streaming on any CPU */
   MIN_FLOWING_ROWS = 6,
-  AHEAD_BYTES = 8192, /* less does not cover memory's latency */
+  AHEAD_BYTES = 8192,      /* less does not cover memory's latency, */
+  AVX2_AHEAD_BYTES = 3072, /* but there, whole pages slow rows of whole pages */
 };
 
 /* Whether an operand's rows lie just as s's do. */
@@ -107,14 +108,16 @@ static inline bool has_whole_lines(const Plan *plan) {
          ((uintptr_t)plan->data[OP_Y] | y_stride) % CACHE_LINE == 0;
 }
 
+/* Only this tier has pipelines but no lines abreast. */
+static inline bool flows_on_avx2(const Caching *caching) { return caching->abreast == 1; }
+
 /* For gapless rows, here and below. */
 static inline void choose_streamed_flow(Caching *caching, const Plan *plan, bool is_narrow,
                                         size_t row_bytes, Caches caches) {
   if (has_whole_lines(plan)) {
     caching->flow_options = STREAMED;
-    caching->flow_ahead = AHEAD_BYTES;
-    /* Rows that overflow L1 are better off in batches, but only with the widest registers. */
-    caching->lag = is_narrow ? 3 : caching->abreast == 1 || lag_for(row_bytes, caches);
+    caching->flow_ahead = flows_on_avx2(caching) ? AVX2_AHEAD_BYTES : AHEAD_BYTES;
+    caching->lag = is_narrow ? 3 : flows_on_avx2(caching) || lag_for(row_bytes, caches);
   } else { /* a pipeline that does not stream, against batches that do */
     caching->lag = caches.fetches_best_alone && row_bytes <= MAX_UNSTREAMED_ROW_BYTES &&
                    (!is_narrow || plan->cols > MAX_SHORT);
@@ -127,6 +130,9 @@ static inline void choose_unstreamed_flow(Caching *caching, const Plan *plan, bo
     const bool prefetches = has_whole_rounds(plan);
     caching->lag = !is_fused ? 0 : prefetches ? 3 : 1;
     caching->flow_ahead = prefetches ? AHEAD_BYTES : 0;
+  } else if (is_fused && flows_on_avx2(caching)) {
+    caching->alternates = true;
+    caching->lag = 1;
   } else if (lag_for(is_fused ? row_bytes + row_bytes / 2 : row_bytes, caches)) {
     caching->lag = 1; /* with the passes close, the CPU's own fetching follows both */
   } else if (plan->rows * row_bytes < CACHED_BYTES && (is_fused || caches.fetches_best_alone)) {

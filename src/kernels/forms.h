@@ -146,7 +146,8 @@
 #define MANY_OUTPUT_FORMS(FORM)
 #ifdef NORMOPS_TIER_avx2
 #define PIPELINE_FORMS(FORM)                                                         \
-  RMS_PIPELINES(FORM, F32) GEMMA_PIPELINE(FORM) EACH_TYPE(STREAMS, FORM)
+  RMS_PIPELINES(FORM, F32) GEMMA_PIPELINE(FORM) EACH_16_BIT(STREAMS, FORM)           \
+  FORM(stream_layer_F32,            LAYER(F32, F32) | STREAMED)
 #else
 #define PIPELINE_FORMS(FORM)
 #endif
