@@ -32,7 +32,8 @@ function(add_suite name)
   target_link_libraries(test_${name} PRIVATE ${ARGN} ${CMOCKA_LIBRARIES} Threads::Threads)
 endfunction()
 
-foreach(suite rows known_faults extremes conversions tensors same_bits long_runs backward guest)
+foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
+              guest)
   add_suite(${suite} test_support normops)
   foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon)
     add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})

@@ -1,8 +1,9 @@
 /* Many rows take other loops than a few do: pipelines, lines abreast, prefetches and streaming
  * stores. All must give the bits that a row gets alone. */
 #include "executors.h"
+#include "repeated.h"
 
-enum { CACHE_LINE = 64, WAYS = 10, EACH_WAY_ONCE = WAYS * 3 * OPERATIONS };
+enum { WAYS = 10, EACH_WAY_ONCE = WAYS * 3 * OPERATIONS };
 
 static const int64_t widths[] = {1,   7,   16,  31,  64,   80,   96,   100,  128,  143,  144, 192,
                                  300, 384, 768, 833, 1001, 1024, 1088, 2048, 2880, 4096, 4099};
@@ -98,53 +99,6 @@ TEST(a_residual_whose_sum_is_not_kept) {
   }
 }
 
-static int64_t period_of(const operand *o) {
-  return o->tensor.shape[0] * o->tensor.strides[0] * size_of(o->tensor.dtype);
-}
-
-/* Repeats a small batch along its first axis until x has that many MiB, in buffers that start
- * `shift` elements after a cache line does. */
-static void assert_same_when_repeated(problem *p, int64_t mebibytes, int64_t shift) {
-  static const char zeros[2 * CACHE_LINE];
-  char *allocations[ROLES] = {NULL};
-  prepare(p);
-  const int64_t times = (mebibytes << 20) / p->operands[X].size;
-  call c;
-  stage(p, &c);
-  EACH_ROLE (r) {
-    const operand *o = &p->operands[r];
-    if (!o->present || is_parameter(r))
-      continue;
-    c.tensors[r].shape[0] *= times;
-    if (o->owner != r) {
-      c.tensors[r].data = c.tensors[o->owner].data;
-      continue;
-    }
-    char *large = allocations[r] = zeroed(times * period_of(o) + 3 * (int64_t)CACHE_LINE, 1);
-    large += -(uintptr_t)large % CACHE_LINE + shift * size_of(o->tensor.dtype);
-    for (int64_t i = 0; i < times; i++)
-      memcpy(large + i * period_of(o), o->initial, (size_t)o->size);
-    c.tensors[r].data = large;
-  }
-  assert_ok(invoke(&c));
-  assert_true(verify(p));
-  EACH_ROLE (r) {
-    const operand *o = &p->operands[r];
-    if (!is_output(p, r) || is_parameter(r))
-      continue;
-    const char *large = c.tensors[r].data;
-    for (int64_t i = 0; i < times; i++, large += period_of(o)) {
-      assert_same_bits(p, memcmp(large, o->live, (size_t)o->size) != 0, false);
-      assert_memory_equal(large + o->size, zeros, (size_t)(period_of(o) - o->size));
-    }
-    assert_memory_equal(large, zeros, CACHE_LINE);
-  }
-  EACH_ROLE (r) {
-    free(allocations[r]);
-  }
-  release(p);
-}
-
 /* Each operation in each type, with a width and a shift that take turns. */
 static void assert_each_same_when_repeated(const int64_t *cols, int count, int64_t mebibytes,
                                            int64_t most_shift) {
@@ -217,129 +171,6 @@ TEST(runs_split_into_many_tasks) {
   }
 }
 
-static problem groups_or_channels(normops_dtype dtype, normops_dtype affine, int64_t pixels,
-                                  dims axes) {
-  problem p = begin(FORWARD, NORMOPS_LAYER, dtype, DIMS(2, 3, 4, pixels));
-  set_axes(&p, axes);
-  add(&p, Y, dtype);
-  add_shaped(&p, WEIGHT, affine, DIMS(1, 3, 4, 1));
-  add_shaped(&p, BIAS, affine, DIMS(1, 3, 4, 1));
-  p.place = MISALIGNED;
-  return p;
-}
-
-TEST(long_segments_and_columns) {
-  static const int64_t pixels[] = {832, 3679, 77, 1100};
-  for (int i = 0; i < cases(3 * COUNT(pixels)); i++) {
-    const normops_dtype dtype = NORMOPS_F32 + i % 3, affine = i % 2 ? NORMOPS_F32 : dtype;
-    problem p = groups_or_channels(dtype, affine, pixels[i % COUNT(pixels)], DIMS(2, 3));
-    assert_same_when_repeated(&p, 13, i % 5);
-    p = groups_or_channels(dtype, affine, pixels[i % COUNT(pixels)], DIMS(1, 2));
-    assert_right(&p);
-    p = groups_or_channels(dtype, affine, pixels[i % COUNT(pixels)], DIMS(1, 2));
-    p.args.kind = NORMOPS_RMS;
-    p.operands[BIAS].present = false;
-    assert_right(&p);
-  }
-}
-
-/* A full batch of columns has sums of its own, which smaller batches must agree with. */
-TEST(full_batches_of_columns) {
-  enum { PIXELS = 70, FEW = 35 };
-  static const int64_t channels[] = {5, 143, 144, 200, 768, 850, 1599, 4700};
-  for (int i = 0; i < cases(6 * COUNT(channels)); i++) {
-    const normops_dtype dtype = NORMOPS_F32 + i % 3;
-    problem p = begin(FORWARD, i % 2 ? NORMOPS_L2 : NORMOPS_LAYER, dtype,
-                      DIMS(channels[i / 6 % COUNT(channels)], PIXELS));
-    set_axes(&p, DIMS(0));
-    add(&p, Y, dtype);
-    p.data = SELDOM_MIXED;
-    prepare(&p);
-    assert_true(verify(&p));
-    const uint64_t together = digest(&p);
-    call c;
-    stage(&p, &c);
-    c.tensors[X].shape[1] = c.tensors[Y].shape[1] = FEW;
-    for (int64_t first = 0; first < PIXELS; first += FEW) {
-      c.tensors[X].data = output_at(&p, X, first, 0);
-      c.tensors[Y].data = output_at(&p, Y, first, 0);
-      assert_ok(invoke(&c));
-    }
-    assert_same_bits(&p, together, digest(&p));
-    release(&p);
-  }
-}
-
-enum { GROUP_AXIS = 3 };
-
-static problem channels_last(normops_dtype dtype, normops_dtype affine, int64_t groups,
-                             int64_t group) {
-  problem p = begin(FORWARD, NORMOPS_LAYER, dtype, DIMS(1, 3, 1 + 300 / group, groups, group));
-  set_axes(&p, DIMS(1, 2, 4));
-  add(&p, Y, dtype);
-  add_shaped(&p, WEIGHT, affine, DIMS(1, 1, 1, groups, group));
-  add_shaped(&p, BIAS, affine, DIMS(1, 1, 1, groups, group));
-  p.data = SELDOM_MIXED;
-  return p;
-}
-
-static void run_group_by_group(const problem *p) {
-  call whole, c;
-  stage(p, &whole);
-  stage(p, &c);
-  for (int64_t group = 0; group < p->rows; group++) {
-    EACH_ROLE (r) {
-      if (!has(p, r))
-        continue;
-      const normops_tensor *all = &whole.tensors[r];
-      c.tensors[r].data =
-          (char *)all->data + group * all->strides[GROUP_AXIS] * size_of(all->dtype);
-      c.tensors[r].shape[GROUP_AXIS] = 1;
-    }
-    assert_ok(invoke(&c));
-  }
-}
-
-/* Together, narrow groups are written a pixel at a time. Alone, they are not. */
-TEST(channels_last_groups) {
-  static const int64_t sizes[] = {1, 2, 3, 4, 5, 8, 10, 16, 17, 31, 32, 33, 70};
-  generator random = seeded(3);
-  for (int i = 0; i < cases(6 * COUNT(sizes)); i++) {
-    const normops_dtype dtype = NORMOPS_F32 + i % 3;
-    const int64_t group = sizes[i % COUNT(sizes)], groups = between(&random, 2, 75);
-    problem p = channels_last(dtype, one_in(&random, 4) ? NORMOPS_F32 : dtype, groups, group);
-    const int64_t channels = groups * group, width = p.operands[Y].tensor.shape[2];
-    const int way = pick(&random, 6);
-    if (way == 0) {
-      add_in_place(&p, Y, X);
-    } else if (way == 1) { /* part of a larger image, upside down */
-      set_strides(&p, Y, DIMS(0, -(width + 1) * (channels + 3), channels + 3, group, 1));
-    } else if (way == 2) {
-      add(&p, RESIDUAL, dtype);
-      add(&p, RESIDUAL_OUT, dtype);
-    } else if (way == 3) { /* y is not channels-last */
-      set_strides(&p, Y, DIMS(0, width, 1, 3 * width * group, 3 * width));
-    }
-    p.seed = draw(&random);
-    p.place = pick(&random, PLACEMENTS);
-    prepare(&p);
-    assert_true(verify(&p));
-    const uint64_t together = digest(&p);
-    run_group_by_group(&p);
-    assert_same_bits(&p, together, digest(&p));
-    release(&p);
-  }
-}
-
-TEST(channels_last_past_the_cache) {
-  static const int64_t sizes[] = {4, 30, 1, 21};
-  for (int i = 0; i < cases(2 * COUNT(sizes)); i++) {
-    const normops_dtype dtype = NORMOPS_F32 + i % 3;
-    problem p = channels_last(dtype, dtype, 32, sizes[i % COUNT(sizes)]);
-    assert_same_when_repeated(&p, 13, i / 3);
-  }
-}
-
 TEST(aligned_gradients_past_the_cache) {
   problem p = matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 7, 768);
   assert_same_when_repeated(&p, 13, 0);
@@ -365,10 +196,6 @@ int main(int argc, char **argv) {
       cmocka_unit_test(models_calls_past_the_cache),
       cmocka_unit_test(runs_that_no_streaming_pipeline_fits),
       cmocka_unit_test(runs_split_into_many_tasks),
-      cmocka_unit_test(long_segments_and_columns),
-      cmocka_unit_test(full_batches_of_columns),
-      cmocka_unit_test(channels_last_groups),
-      cmocka_unit_test(channels_last_past_the_cache),
       cmocka_unit_test(aligned_gradients_past_the_cache),
       cmocka_unit_test(other_layouts_past_the_cache),
   };
