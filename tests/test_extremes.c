@@ -108,6 +108,26 @@ TEST(weight_offset_is_a_nan_with_a_payload) {
   assert_true((ys[0] & 0x7FFF) > 0x7F80 && (ys[1] & 0x7FFF) > 0x7F80);
 }
 
+/* Rounding to bf16 by an integer add would carry out of such a NaN, and leave a zero. */
+TEST(an_fp32_parameter_is_a_nan_with_a_payload) {
+  static const uint32_t nans[] = {0x7FFFFFFF, 0xFFFFFFFF};
+  EACH_LAYOUT (l) {
+    for (int i = 0; i < 6; i++) {
+      const normops_kind kind = i < 2 ? NORMOPS_RMS : NORMOPS_LAYER;
+      const role poisoned = i < 4 ? WEIGHT : BIAS;
+      problem p = layout_problem(FORWARD, kind, NORMOPS_BF16, l, 2000);
+      p.operands[WEIGHT].tensor.dtype = p.operands[BIAS].tensor.dtype = NORMOPS_F32;
+      prepare(&p);
+      for (int64_t col = 0; col < p.cols; col++)
+        memcpy(input_at(&p, poisoned, 0, col), &nans[i % 2], sizeof nans[0]);
+      assert_ok(run(&p));
+      for (int64_t col = 0; col < p.cols; col++)
+        assert_true(isnan(output(&p, Y, 0, col)));
+      release(&p);
+    }
+  }
+}
+
 /* Over many binades, so that ties and fp16's subnormals come up. */
 TEST(round_before_weight_is_the_nearest_even_to_fp32_z) {
   enum { ROWS = 64, COLS = 1024, COUNT = ROWS * COLS };
@@ -142,6 +162,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(zero_row_under_a_tiny_eps),
       cmocka_unit_test(dx_alone_over_many_rows),
       cmocka_unit_test(weight_offset_is_a_nan_with_a_payload),
+      cmocka_unit_test(an_fp32_parameter_is_a_nan_with_a_payload),
       cmocka_unit_test(round_before_weight_is_the_nearest_even_to_fp32_z),
   };
   return RUN_ON_TIER(argc, argv, tests);

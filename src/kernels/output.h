@@ -195,7 +195,9 @@ INLINE reg load_uniform(const Source *source, Form form, int op) {
     const reg first = load(&source->line, form, op, 0, 1);
     memcpy(&value, &first, sizeof value);
   }
-  return reg_splat(value);
+  /* ready_for goes by the form, and so trusts these to be bf16's. */
+  return source->by_f32 && is_all_bf16(form) ? reg_ready_for_bf16(reg_splat(value))
+                                             : reg_splat(value);
 }
 
 INLINE void start_line(Source *source, Form form, size_t row) {
