@@ -93,7 +93,7 @@ TEST(channels_last_groups) {
     const int64_t group = sizes[i % COUNT(sizes)], groups = between(&random, 2, 75);
     problem p = channels_last(dtype, one_in(&random, 4) ? NORMOPS_F32 : dtype, groups, group);
     const int64_t channels = groups * group, width = p.operands[Y].tensor.shape[2];
-    const int way = pick(&random, 6);
+    const int way = i / 3 % 9;
     if (way == 0) {
       add_in_place(&p, Y, X);
     } else if (way == 1) { /* part of a larger image, upside down */
@@ -103,6 +103,12 @@ TEST(channels_last_groups) {
       add(&p, RESIDUAL_OUT, dtype);
     } else if (way == 3) { /* y is not channels-last */
       set_strides(&p, Y, DIMS(0, width, 1, 3 * width * group, 3 * width));
+    } else if (way == 4) { /* its groups lie as x's do, but not their channels */
+      set_strides(&p, WEIGHT, DIMS(0, 0, 0, group, -1));
+    } else if (way == 5 || way == 6) { /* a residual that the output pass reads */
+      const int64_t padded = group + (way == 6), pixel = groups * padded;
+      add(&p, RESIDUAL, dtype);
+      set_strides(&p, RESIDUAL, DIMS(0, width * pixel, pixel, padded, 1));
     }
     p.seed = draw(&random);
     p.place = pick(&random, PLACEMENTS);
