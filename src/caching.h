@@ -108,7 +108,7 @@ static inline bool has_whole_lines(const Plan *plan) {
          ((uintptr_t)plan->data[OP_Y] | y_stride) % CACHE_LINE == 0;
 }
 
-/* Only this tier has pipelines but no lines abreast. */
+/* Of the tiers with pipelines, only AVX2 has no lines abreast. */
 static inline bool flows_on_avx2(const Caching *caching) { return caching->abreast == 1; }
 
 /* For gapless rows, here and below. */
@@ -130,14 +130,15 @@ static inline void choose_unstreamed_flow(Caching *caching, const Plan *plan, bo
     const bool prefetches = has_whole_rounds(plan);
     caching->lag = !is_fused ? 0 : prefetches ? 3 : 1;
     caching->flow_ahead = prefetches ? AHEAD_BYTES : 0;
-  } else if (is_fused && flows_on_avx2(caching)) {
-    caching->alternates = true;
-    caching->lag = 1;
   } else if (lag_for(is_fused ? row_bytes + row_bytes / 2 : row_bytes, caches)) {
     caching->lag = 1; /* with the passes close, the CPU's own fetching follows both */
   } else if (plan->rows * row_bytes < CACHED_BYTES && (is_fused || caches.fetches_best_alone)) {
     choose_wide(caching, plan, row_bytes);
     caching->sum_ahead = 0;
+  }
+  if (is_fused && !is_narrow && flows_on_avx2(caching)) {
+    caching->alternates = true;
+    caching->lag = 1;
   }
 }
 
