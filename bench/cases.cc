@@ -64,9 +64,10 @@ void add_threads(Cases &cases) {
 
 void add_overhead(Cases &cases) {
   for (const Shape &shape : {Shape{1, 64}, Shape{4, 768}})
-    for (Norm norm : norms)
-      cases.push_back(against_base("overhead", tensor_task(norm, NORMOPS_F32, shape),
-                                   row_task(norm, NORMOPS_F32, shape)));
+    for (Norm norm : norms) {
+      cases.push_back(make_case("overhead", tensor_task(norm, NORMOPS_F32, shape), {"base"}));
+      cases.back().turn_factor = 10;
+    }
 }
 
 // The ways in which models call a norm, each against the row call.

@@ -4,6 +4,7 @@
 #include <normops.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,7 +36,8 @@ struct Case {
   std::string name; // suite/norm/type/label
   Task task;
   std::vector<std::string> rivals; // the contenders beside ours
-  Task base = {};                  // what the rival "base" computes, with normops
+  std::optional<Task> base = {};   // what the rival "base" computes; none: the task, by row call
+  int turn_factor = 1;             // a small difference of two times needs more turns
   bool timed = true;               // false: only the errors are wanted
 };
 

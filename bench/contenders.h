@@ -17,6 +17,7 @@ using Contenders = std::vector<Contender>;
 // library is the path of another build of libnormops.so, or empty for the linked one.
 Contender normops_contender(const std::string &name, const Problem &problem,
                             const std::string &library = "");
+Contender row_contender(const std::string &name, const Problem &problem);
 Contender plain_contender(const Problem &problem);
 
 // The copies compute no norm, and are checked as they are made.

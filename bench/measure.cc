@@ -131,7 +131,7 @@ std::vector<Result> measure(const Case &a_case, const Settings &settings) {
           std::to_string(results.size()).c_str(),
           [contender, &solved](benchmark::State &state) { take_turn(state, contender, solved); })
           ->MinTime(turn_seconds)
-          ->Repetitions(settings.turns)
+          ->Repetitions(settings.turns * a_case.turn_factor)
           ->UseRealTime()
           ->Unit(benchmark::kSecond);
     }
@@ -152,13 +152,15 @@ std::vector<Result> measure(const Case &a_case, const Settings &settings) {
   for (const std::string &name : a_case.rivals) {
     if (!settings.rivals.count(name))
       continue;
-    if (name == "base") {
-      base.emplace(a_case.base);
+    if (name != "base") {
+      for (const Contender &contender : prepare_rival(name, problem))
+        enter(contender, problem, name == "copy" ? nullptr : &reference);
+    } else if (a_case.base) {
+      base.emplace(*a_case.base);
       enter_normops(normops_contender(name, *base), *base, Reference(*base));
-      continue;
+    } else {
+      enter_normops(row_contender(name, problem), problem, reference);
     }
-    for (const Contender &contender : prepare_rival(name, problem))
-      enter(contender, problem, name == "copy" ? nullptr : &reference);
   }
   if (!a_case.timed)
     return results;

@@ -62,6 +62,10 @@ normops_status row_call(const Api &api, const Problem &p) {
   }
 }
 
+Contender by_row_call(const std::string &name, const Problem &problem, const Api &api) {
+  return {name, "row call", [api, &problem] { api.check(row_call(api, problem)); }};
+}
+
 normops_args make_args(const Problem &p) {
   const normops_kind kinds[] = {NORMOPS_RMS, NORMOPS_RMS, NORMOPS_LAYER, NORMOPS_L2};
   normops_args args =
@@ -78,11 +82,15 @@ normops_args make_args(const Problem &p) {
 
 } // namespace
 
+Contender row_contender(const std::string &name, const Problem &problem) {
+  return by_row_call(name, problem, Api());
+}
+
 Contender normops_contender(const std::string &name, const Problem &problem,
                             const std::string &library) {
   const Api api = library.empty() ? Api() : load_api(library);
   if (!problem.task.tensor_call)
-    return {name, "row call", [api, &problem] { api.check(row_call(api, problem)); }};
+    return by_row_call(name, problem, api);
 
   normops_args args = make_args(problem);
   if (problem.task.backward) {
