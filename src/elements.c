@@ -87,9 +87,11 @@ INLINE void copy_in_pieces(Segments all, size_t piece) {
 /* A segment has at least two elements, and so four bytes. */
 static void copy_segments(Movement movement, char *data, ptrdiff_t stride, size_t count,
                           size_t bytes, char *buffer) {
-  const Segments all = movement == GATHER
-                           ? (Segments){buffer, data, (ptrdiff_t)bytes, stride, count, bytes}
-                           : (Segments){data, buffer, stride, (ptrdiff_t)bytes, count, bytes};
+  const bool gathers = movement == GATHER;
+  char *to = gathers ? buffer : data, *from = gathers ? data : buffer;
+  const ptrdiff_t packed = (ptrdiff_t)bytes;
+  const Segments all = {to,    from, gathers ? packed : stride, gathers ? stride : packed,
+                        count, bytes};
   if (bytes <= 8)
     copy_in_pieces(all, 4);
   else if (bytes <= 16)

@@ -37,7 +37,7 @@ INLINE size_t sum_short_lines(const Tile *tile, Form form, BatchState *state) {
     UNROLLED
     for (size_t way = 0; way < ABREAST; way++) {
       const size_t lane = way % LINE_REGS * REG_LANES;
-      if (LINE_REGS <= 2 && rest > lane)
+      if (rest > lane && LINE_REGS <= 2)
         take_round(&totals[way], &readers[way], form, at, 1, smaller(rest - lane, REG_LANES));
       store_sums(state, form, slot + way * REG_LANES, totals[way]);
     }

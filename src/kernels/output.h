@@ -8,9 +8,9 @@ typedef struct {
   Line line;
   const BatchState *state;
   size_t row;       /* the line's, or if ACROSS or CHANNELS, its first element's */
+  bool by_f32;      /* UNIFORM parameters are stored in fp32, whatever the form says */
   RowScale scale;   /* unless ACROSS or CHANNELS */
   reg weight, bias; /* if UNIFORM */
-  bool by_f32;      /* they are stored in fp32, whatever the form says */
   reg offset, mean_g, mean_gz;
 } Source;
 
