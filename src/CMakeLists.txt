@@ -32,15 +32,19 @@ macro(normops_add_tier name vocabulary)
                              NORMOPS_VOCABULARY="simd/${vocabulary}")
 endmacro()
 
-normops_add_objects(normops_front backward.c batch.c channels.c check.c dispatch.c elements.c
-                    error.c exact.c flow.c forward.c kernels/cuts.c matrix_calls.c overlap.c plan.c
-                    row_calls.c rows.c tensor_calls.c walk.c)
-target_compile_options(normops_front PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-align-jumps>) # for size
+normops_add_objects(normops_front backward.c batch.c channel_sums.c channels.c check.c dispatch.c
+                    elements.c error.c exact.c flow.c forward.c kernels/cuts.c matrix_calls.c
+                    overlap.c plan.c row_calls.c rows.c tensor_calls.c walk.c)
+set(compact -fno-align-functions -fno-align-jumps -fno-align-loops -fno-inline-functions) # for size
+target_compile_options(normops_front PRIVATE "$<$<C_COMPILER_ID:GNU>:${compact}>")
 target_compile_definitions(normops_front PRIVATE NORMOPS_VERSION="${PROJECT_VERSION}")
 # Vector loads of fields that were just stored one by one would stall, and double a short call's time.
 set_source_files_properties(batch.c check.c forward.c kernels/cuts.c matrix_calls.c plan.c
                             row_calls.c rows.c tensor_calls.c walk.c
                             PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+# These can be small, as they leave their long loops to the kernels.
+set_source_files_properties(channel_sums.c channels.c dispatch.c
+                            PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 normops_add_tier(scalar scalar.h)
 
 if(NORMOPS_X86)

@@ -68,7 +68,7 @@ static void backward_rows(const Plan *plan, const KernelTable *kernels, size_t f
     if (has(plan->form, OP_DX) && !at_once)
       normops_run_except(plan, &dx, &batch.tile, &batch.state, hard);
     for (; hard; hard &= hard - 1) {
-      const Tile alone = rows_of(&batch.tile, (size_t)__builtin_ctzll(hard), 1);
+      const Tile alone = rows_of(&batch.tile, lowest(hard), 1);
       normops_exact_gradients(plan, &alone);
     }
   }

@@ -1,6 +1,7 @@
 /* What ordinary batches do not pay for: setting out, more than one chunk, and a second look at a
  * doubtful row. */
 #include "batch.h"
+#include "channel_sums.h"
 #include "exact.h"
 
 /* As channels-last groups do. A cache line then holds pieces of several rows. */
@@ -19,6 +20,8 @@ void normops_start_batches(Batch *batch, const Plan *plan, const KernelTable *ke
   prepare_pass(&batch->sum, plan, kernels->sum, form, has(form, OP_X) ? FIELD(OP_S) : 0,
                ORDERED | ACROSS);
   batch->s_form = form & s_fields(form);
+  const bool may_have_groups = plan->normalized.ndim > 1 && !has(batch->s_form, OP_RESIDUAL);
+  batch->groups = may_have_groups ? normops_find_groups(plan) : (Groups){0};
   batch->row = first;
   batch->end = end;
   choose_caching(&batch->caching, plan, kernels, batch->sum.form, row_bytes);
@@ -44,26 +47,37 @@ void normops_start_batches(Batch *batch, const Plan *plan, const KernelTable *ke
   set_constants(&batch->state, plan->kind, plan->clamp, plan->eps, plan->weight_offset, plan->cols);
 }
 
-void normops_reduce(Batch *batch, const Pass *pass) {
+static void sum_chunks(Batch *batch, const Pass *pass, RowTotals *totals) {
   const size_t rows = batch->tile.lines, cols = batch->plan->cols;
   BatchState *state = &batch->state;
-  if (cols <= CHUNK) {
-    run_pass(batch->plan, pass, &batch->tile, state);
-    batch->kernels->fold(rows, pass->form, state);
-    return;
-  }
-  double sum[MAX_BATCH] = {0}, products[MAX_BATCH] = {0};
   for (size_t first = 0; first < cols; first += CHUNK) {
     normops_walk(batch->plan, pass, &batch->tile, state, first, smaller(CHUNK, cols - first));
     batch->kernels->fold(rows, pass->form, state);
     for (size_t row = 0; row < rows; row++) {
-      products[row] += state->products[row];
-      sum[row] += pass->form & HAS_MEAN ? state->sum[row] : 0;
+      totals->products[row] += state->products[row];
+      totals->sum[row] += pass->form & HAS_MEAN ? state->sum[row] : 0;
     }
   }
+}
+
+void normops_reduce(Batch *batch, const Pass *pass) {
+  const size_t rows = batch->tile.lines;
+  BatchState *state = &batch->state;
+  /* A magnified sum is only compared with zero, which it is in any order or in none. */
+  const bool by_channel = batch->groups.channels && !(pass->form & (GRADIENT | MAGNIFIED));
+  if (batch->plan->cols <= CHUNK && !by_channel) {
+    run_pass(batch->plan, pass, &batch->tile, state);
+    batch->kernels->fold(rows, pass->form, state);
+    return;
+  }
+  RowTotals totals = {{0}, {0}};
+  if (by_channel)
+    normops_sum_channels(batch, pass, &totals);
+  else
+    sum_chunks(batch, pass, &totals);
   for (size_t row = 0; row < rows; row++) {
-    state->sum[row] = (float)sum[row];
-    state->products[row] = (float)products[row];
+    state->sum[row] = (float)totals.sum[row];
+    state->products[row] = (float)totals.products[row];
   }
 }
 

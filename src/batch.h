@@ -6,6 +6,16 @@
 #include "dispatch.h"
 #include "walk.h"
 
+/* See channel_sums.h. */
+typedef struct {
+  size_t channels; /* of a row in each pixel, or 0 if rows are not summed by channel */
+  int pixel_axis;  /* the first normalized axis after theirs */
+} Groups;
+
+typedef struct {
+  double sum[MAX_BATCH], products[MAX_BATCH];
+} RowTotals;
+
 typedef struct {
   BatchState state;
   const Plan *plan;
@@ -16,6 +26,7 @@ typedef struct {
   size_t row, end; /* the number of its first row, and the end of the range */
   size_t run;      /* rows from its first on that lie at even strides */
   size_t capacity;
+  Groups groups;
   Caching caching;
   Cursor cursor;
 } Batch;
@@ -71,7 +82,7 @@ void normops_reduce(Batch *batch, const Pass *pass);
 
 /* Returns the rows whose scales are in doubt. */
 INLINE uint64_t find_scales(Batch *batch, const Pass *pass) {
-  const bool in_chunks = batch->plan->cols > CHUNK;
+  const bool in_chunks = batch->plan->cols > CHUNK || batch->groups.channels;
   if (in_chunks)
     normops_reduce(batch, pass);
   else
@@ -79,8 +90,6 @@ INLINE uint64_t find_scales(Batch *batch, const Pass *pass) {
   return batch->kernels->scale(batch->tile.lines, pass->form | (in_chunks ? FOLDED : 0),
                                &batch->state);
 }
-
-INLINE size_t lowest(uint64_t rows) { return (size_t)__builtin_ctzll(rows); }
 
 /* Sets of rows that need the exact path. */
 typedef struct {

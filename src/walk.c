@@ -36,6 +36,13 @@ void normops_choose_route(const Plan *plan, Pass *pass, Form traits) {
     pass->form |= ACROSS;
 }
 
+__attribute__((noinline)) void normops_place_tile(Tile *tile, char *const *origin,
+                                                  const Space *space, size_t position) {
+  Cursor cursor;
+  set_cursor(space, &cursor, position);
+  place_tile(tile, origin, space, &cursor);
+}
+
 /* A tile for each row's run of segments, such as the channels of a group. */
 static void walk_rows_of_segments(const Plan *plan, const Pass *pass, const Tile *batch,
                                   BatchState *state) {
@@ -48,9 +55,7 @@ static void walk_rows_of_segments(const Plan *plan, const Pass *pass, const Tile
     tile.lines = space->shape[1];
     memcpy(tile.stride, space->stride[1], sizeof tile.stride);
     for (size_t done = 0; done < plan->cols; done += tile.lines * tile.length) {
-      Cursor cursor;
-      set_cursor(space, &cursor, done);
-      place_tile(&tile, row.data, space, &cursor);
+      normops_place_tile(&tile, row.data, space, done);
       run_kernel(pass->kernel, &tile, pass->form, state);
     }
   }
@@ -95,10 +100,8 @@ static void run_gathered(const Plan *plan, const Pass *pass, const Tile *rows, B
                          size_t first) {
   _Alignas(CACHE_LINE) double staging[STAGING_BYTES / sizeof(double)];
   const Form staged = pass->form & ~(plan->along.contiguous & plan->even);
-  Cursor cursor;
-  set_cursor(&plan->normalized, &cursor, first);
   Tile piece = *rows;
-  place_tile(&piece, rows->data, &plan->normalized, &cursor);
+  normops_place_tile(&piece, rows->data, &plan->normalized, first);
   piece.ahead = piece.sum_ahead = 0;
   piece.stream = NULL;
   double *unused = staging;
@@ -150,15 +153,11 @@ void normops_walk(const Plan *plan, const Pass *pass, const Tile *batch, BatchSt
 
 void normops_run_except(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
                         uint64_t skipped) {
-  if (!skipped) {
-    run_pass(plan, pass, batch, state);
-    return;
-  }
-  for (size_t first = 0, end = 0; first < batch->lines; first = ++end) {
-    while (end < batch->lines && !(skipped >> end & 1))
-      end++;
+  for (size_t first = 0; first < batch->lines; skipped &= skipped - 1) {
+    const size_t end = skipped ? lowest(skipped) : batch->lines;
     const Tile rows = rows_of(batch, first, end - first);
     if (end > first)
       run_pass(plan, pass, &rows, state);
+    first = end + 1;
   }
 }

@@ -22,6 +22,9 @@ typedef struct {
  * them. */
 void normops_choose_route(const Plan *plan, Pass *pass, Form traits);
 
+/* place_tile at an element's number, out of line for the routes that can afford a call. */
+void normops_place_tile(Tile *tile, char *const *origin, const Space *space, size_t position);
+
 void normops_walk(const Plan *plan, const Pass *pass, const Tile *batch, BatchState *state,
                   size_t first, size_t count);
 

@@ -121,6 +121,78 @@ TEST(channels_last_groups) {
   }
 }
 
+/* Statistics alone, which show the order of additions better than y does. A group's channels lie on
+ * two axes, as its pixels do. */
+static problem channel_sums(generator *random, int64_t width, int64_t groups, int64_t half) {
+  const normops_kind kind = one_in(random, 4) ? NORMOPS_RMS : NORMOPS_LAYER;
+  problem p = begin(FORWARD, kind, between(random, NORMOPS_F32, NORMOPS_BF16),
+                    DIMS(2, width, 2, groups, half));
+  set_axes(&p, DIMS(0, 1, 2, 4));
+  const int64_t spacing = 2 * half + one_in(random, 4);
+  const int64_t pixel = (groups * spacing + pick(random, 2)) * (one_in(random, 4) ? -1 : 1);
+  set_strides(&p, X, DIMS(width * pixel, pixel, half, spacing, 1));
+  for (role r = kind == NORMOPS_LAYER ? MEAN : VARIANCE; r <= VARIANCE; r++)
+    add_shaped(&p, r, NORMOPS_F64, DIMS(1, 1, 1, groups, 1));
+  p.seed = draw(random);
+  p.data = one_in(random, 3) ? LARGE_MEAN : MIXED;
+  p.place = pick(random, PLACEMENTS);
+  return p;
+}
+
+/* Around the edges of a run of pixels, a tile of them, a batch of rows and a line of channels. */
+static problem random_channel_sums(generator *random) {
+  static const int64_t sizes[][3] = {{15, 5, 3}, {16, 66, 1}, {17, 33, 10}, {16, 2, 330},
+                                     {96, 4, 4}, {97, 3, 5},  {230, 2, 9}};
+  const int64_t *size = PICK(random, sizes);
+  return channel_sums(random, size[0], size[1], size[2]);
+}
+
+TEST(channel_sums_do_not_depend_on_other_groups_or_on_y) {
+  generator random = seeded(4);
+  for (int i = 0; i < cases(60); i++) {
+    problem p = random_channel_sums(&random);
+    add(&p, Y, dtype_of(&p, X)); /* dense, so a group's axes cannot merge */
+    prepare(&p);
+    assert_true(verify(&p));
+    const uint64_t together = digest(&p), variances = digest_of(&p, VARIANCE);
+    run_group_by_group(&p);
+    assert_same_bits(&p, together, digest(&p));
+    call c;
+    stage(&p, &c);
+    c.args.y = NULL;
+    assert_ok(invoke(&c));
+    assert_same_bits(&p, variances, digest_of(&p, VARIANCE));
+    release(&p);
+  }
+}
+
+TEST(channel_sums_of_a_fused_add) {
+  generator random = seeded(5);
+  for (int i = 0; i < cases(60); i++) {
+    problem p = random_channel_sums(&random);
+    dims strides = {.ndim = p.operands[X].tensor.ndim};
+    memcpy(strides.at, p.operands[X].tensor.strides, sizeof strides.at);
+    for (int which = 0; which < 2; which++) {
+      const role r = which ? RESIDUAL_OUT : RESIDUAL;
+      add(&p, r, i % 2 ? NORMOPS_F32 : dtype_of(&p, X));
+      set_strides(&p, r, strides);
+    }
+    const int way = i / 2 % 5;
+    if (way == 0)
+      add_in_place(&p, RESIDUAL_OUT, RESIDUAL);
+    else if (way == 1) /* x is not channels-last */
+      add(&p, X, dtype_of(&p, X));
+    else if (way == 2) /* one group's residual serves them all */
+      p.operands[RESIDUAL].tensor.strides[GROUP_AXIS] = 0;
+    prepare(&p);
+    assert_true(verify(&p));
+    const uint64_t fused = digest_of(&p, VARIANCE);
+    assert_ok(run_on_the_stored_sum(&p));
+    assert_same_bits(&p, fused, digest_of(&p, VARIANCE));
+    release(&p);
+  }
+}
+
 TEST(channels_last_past_the_cache) {
   static const int64_t sizes[] = {4, 30, 1, 21};
   for (int i = 0; i < cases(2 * COUNT(sizes)); i++) {
@@ -135,6 +207,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(long_segments_and_columns),
       cmocka_unit_test(full_batches_of_columns),
       cmocka_unit_test(channels_last_groups),
+      cmocka_unit_test(channel_sums_do_not_depend_on_other_groups_or_on_y),
+      cmocka_unit_test(channel_sums_of_a_fused_add),
       cmocka_unit_test(channels_last_past_the_cache),
   };
   return RUN_ON_TIER(argc, argv, tests);

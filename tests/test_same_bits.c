@@ -154,15 +154,7 @@ static void matches_add_then_norm(problem *p, generator *random) {
       add(p, r, dtype_of(p, r));
   p->entry = FORWARD;
   const uint64_t expected = digest_afresh(p);
-  char *sum = memcpy(zeroed(p->operands[RESIDUAL_OUT].size, 1), p->operands[RESIDUAL_OUT].live,
-                     (size_t)p->operands[RESIDUAL_OUT].size);
-  call c;
-  stage(p, &c);
-  memcpy(p->operands[RESIDUAL_OUT].live, sum, (size_t)p->operands[RESIDUAL_OUT].size);
-  free(sum);
-  c.args.x = c.args.residual_out;
-  c.args.residual = c.args.residual_out = NULL;
-  assert_ok(invoke(&c));
+  assert_ok(run_on_the_stored_sum(p));
   assert_same_bits(p, digest(p), expected);
 }
 

@@ -64,6 +64,10 @@
 #define SUM_FORMS(FORM)                                                              \
   EACH_TYPE(ROW_SUMS, FORM)                                                          \
   ON_MAIN_TIERS(EACH_TYPE(TENSOR_SUMS, FORM) EACH_16_BIT(MIXED_SUMS, FORM))
+/* These have no copy for any form, so every tier has all three. */
+#define PIXEL_SUMS(FORM, T) FORM(sum_pixels_##T, AS(S, T) | CHANNELS)
+#define PIXEL_SUM_FORMS(FORM)                                                        \
+  UNLESS_BORROWED(PIXEL_SUMS(FORM, F32) PIXEL_SUMS(FORM, F16) PIXEL_SUMS(FORM, BF16))
 #define SHORT_SUM_FORMS(FORM) ON_MAIN_TIERS(EACH_TYPE(ROW_SUMS, FORM))
 
 #define ROW_OUTPUTS(FORM, T)                                                         \

@@ -26,14 +26,16 @@
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
-  /* The order of every sum, on every tier and layout: see sums.h. */
+  /* The order of every sum, on every tier: see sums.h. */
   LANES = 16,
   BLOCK = 768, /* the gathering buffer holds three, which bounds it */
   CHUNK = 6 * BLOCK,
   ACCUMULATORS = 4,
   ROUND = ACCUMULATORS * LANES,
   MAX_SHORT = 9 * LANES - 1, /* a longer line is summed in blocks */
-  ABREAST = 4,               /* see abreast.h */
+  PIXEL_RUN = 8,             /* the order for channels-last groups: see pixels.h */
+  MAX_PIXELS = 24 * PIXEL_RUN,
+  ABREAST = 4,        /* see abreast.h */
   MAX_BATCH = 64,     /* rows that go through the passes together; a set of them is a uint64_t */
   MAX_CHANNELS = 640, /* in a line of the CHANNELS form */
   CACHE_LINE = 64,
@@ -83,7 +85,7 @@ typedef uint64_t Form;
 #define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
 #define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
 #define STREAMED OPTION(12)   /* a pipeline past the cache, on whole rounds and cache lines */
-#define CHANNELS OPTION(13)   /* each element of a line has its own scale, in state->channels */
+#define CHANNELS OPTION(13)   /* each element of a line has its own place in state->channels */
 /* Hints, which only a finder sees. It may then pick a kernel that takes several lines abreast. */
 #define MANY OPTION(14)
 #define SHORT OPTION(15) /* many, and too short for a block */
@@ -115,6 +117,8 @@ INLINE void prefetch_address(uintptr_t address) {
 }
 
 INLINE uint64_t all_rows(size_t rows) { return UINT64_MAX >> (MAX_BATCH - rows); }
+
+INLINE size_t lowest(uint64_t rows) { return (size_t)__builtin_ctzll(rows); }
 
 INLINE Form hints_for(size_t lines, size_t length) {
   return lines < ABREAST ? 0 : length <= MAX_SHORT ? MANY | SHORT : MANY;
@@ -152,8 +156,14 @@ typedef struct {
       float lane_sums[MAX_BATCH * LANES], lane_products[MAX_BATCH * LANES];
     };
     struct {
-      float centre[MAX_CHANNELS], rstd[MAX_CHANNELS], shift[MAX_CHANNELS];
-    } channels; /* the output pass has no use for the lanes */
+      float centre[MAX_CHANNELS];
+      union {
+        float sum[MAX_CHANNELS], rstd[MAX_CHANNELS];
+      };
+      union {
+        float products[MAX_CHANNELS], shift[MAX_CHANNELS];
+      };
+    } channels; /* the CHANNELS form has no use for the lanes */
   };
   float sum[MAX_BATCH], products[MAX_BATCH];       /* of d and d d, or in backward g and g z */
   float centre[MAX_BATCH];                         /* d = s - centre */
@@ -182,7 +192,8 @@ typedef size_t Pipeline(const Tile *tile, BatchState *state, size_t turns);
 
 typedef struct {
   const char *name;
-  /* Adds a tile to the lane sums, storing x + residual on the way if the form has OP_X. */
+  /* Adds a tile to the lane sums, storing x + residual on the way if the form has OP_X. With
+   * CHANNELS the form has only OP_S, and up to MAX_PIXELS lines add to the channels' sums. */
   KernelFinder *sum;
   /* Folds each row's lanes into sum and products. */
   void (*fold)(size_t rows, Form form, BatchState *state);

@@ -1,10 +1,11 @@
 /* The reduction pass: for each row, the two sums of addends.h.
  *
- * Same bits come from one order of additions. Element i belongs to lane i % LANES. Within a BLOCK a
- * lane deals its elements to independent accumulators, which are added pairwise and then to the
- * lane's total; elements left over, and all those of a short row, go to the total one by one. Lanes
- * never meet before the fold, so a register of any width can take any of them, or one lane of
- * several rows. No path from a term to a CHUNK's sum has more than 31 roundings. */
+ * Same bits come from one order of additions, which only pixels.h departs from. Element i belongs
+ * to lane i % LANES. Within a BLOCK a lane deals its elements to independent accumulators, which
+ * are added pairwise and then to the lane's total; elements left over, and all those of a short
+ * row, go to the total one by one. Lanes never meet before the fold, so a register of any width can
+ * take any of them, or one lane of several rows. No path from a term to a CHUNK's sum has more than
+ * 31 roundings. */
 #ifndef NORMOPS_SUMS_H
 #define NORMOPS_SUMS_H
 

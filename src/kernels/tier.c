@@ -5,6 +5,7 @@
 #include "forms.h"
 #include "output.h"
 #include "pipeline.h"
+#include "pixels.h"
 #include "scales.h"
 #include "sums.h"
 
@@ -16,6 +17,7 @@
   }
 #define COMPACT_KERNEL(name, call) __attribute__((cold)) KERNEL(name, call)
 #define SUM(name, constant) KERNEL(name, sum_tile(tile, (constant) | SPECIALIZED, state))
+#define SUM_PIXELS(name, constant) KERNEL(name, sum_pixels(tile, (constant) | SPECIALIZED, state))
 #define OUTPUT(name, constant)                                                                     \
   KERNEL(name, output_tile(tile, (constant) | SPECIALIZED, form, state))
 #define DAFFINE(name, constant)                                                                    \
@@ -34,6 +36,7 @@
 #define CASE_ABREAST(name, constant) CASE(name##_abreast, constant)
 
 SUM_FORMS(SUM)
+PIXEL_SUM_FORMS(SUM_PIXELS)
 SHORT_SUM_FORMS(SUM_ABREAST)
 OUTPUT_FORMS(OUTPUT)
 SHORT_OUTPUT_FORMS(OUTPUT_ABREAST)
@@ -55,7 +58,10 @@ COMPACT_KERNEL(any_daffine,
 static TileKernel *find_sum(Form form) {
   if (form & SHORT)
     switch (form & ~HINTS) { SHORT_SUM_FORMS(CASE_ABREAST) }
-  switch (form & ~HINTS) { SUM_FORMS(CASE) }
+  switch (form & ~HINTS) {
+    SUM_FORMS(CASE)
+    PIXEL_SUM_FORMS(CASE)
+  }
   return OTHERWISE(sum, any_sum);
 }
 

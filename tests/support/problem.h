@@ -160,6 +160,8 @@ static inline void put(problem *p, role r, int64_t row, int64_t col, double valu
 void stage(const problem *p, call *c);
 normops_status invoke(const call *c);
 normops_status run(const problem *p);
+/* After a fused add has run: the plain norm, with its residual_out as x. */
+normops_status run_on_the_stored_sum(const problem *p);
 bool wrote_nothing(const problem *p);
 bool wrote_only_outputs(const problem *p);
 /* Hashes of results in logical order, without what the same-bits promise exempts. */

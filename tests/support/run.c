@@ -52,6 +52,18 @@ static bool is_unchanged(const operand *o) {
   return !o->present || memcmp(o->live, o->initial, (size_t)o->size) == 0;
 }
 
+normops_status run_on_the_stored_sum(const problem *p) {
+  char *sum = memcpy(zeroed(p->operands[RESIDUAL_OUT].size, 1), p->operands[RESIDUAL_OUT].live,
+                     (size_t)p->operands[RESIDUAL_OUT].size);
+  call c;
+  stage(p, &c);
+  memcpy(p->operands[RESIDUAL_OUT].live, sum, (size_t)p->operands[RESIDUAL_OUT].size);
+  free(sum);
+  c.args.x = c.args.residual_out;
+  c.args.residual = c.args.residual_out = NULL;
+  return invoke(&c);
+}
+
 bool wrote_nothing(const problem *p) {
   EACH_ROLE (r) {
     if (!is_unchanged(&p->operands[r]))
