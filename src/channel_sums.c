@@ -43,11 +43,12 @@ static void add_channels(RowTotals *totals, const BatchState *state, size_t grou
 
 /* Whether a fused add's operands lie element for element as s does. */
 static bool addends_lie_as_s(const Plan *plan) {
-  const size_t size = dtype_size(type_of(plan->form, OP_S));
+  const ptrdiff_t s_size = (ptrdiff_t)dtype_size(type_of(plan->form, OP_S));
   for (int op = OP_RESIDUAL; op <= OP_X; op++) {
+    const ptrdiff_t size = (ptrdiff_t)dtype_size(type_of(plan->form, op));
     for (int axis = 0; axis <= plan->normalized.ndim; axis++) {
       const ptrdiff_t *stride = axis ? plan->normalized.stride[axis - 1] : plan->kept.stride[0];
-      if ((size_t)stride[op] * size != (size_t)stride[OP_S] * dtype_size(type_of(plan->form, op)))
+      if (stride[op] / size != stride[OP_S] / s_size)
         return false;
     }
   }
@@ -73,11 +74,13 @@ void normops_sum_channels(Batch *batch, const Pass *pass, RowTotals *totals) {
   const size_t group = batch->groups.channels, pixels = plan->cols / group;
   const size_t channels = batch->tile.lines * group;
   const bool abut = (size_t)batch->tile.stride[OP_S] == group * dtype_size(type_of(form, OP_S));
+  /* For same bits, lines are cut between rows, or at a fixed distance from a row's start. */
+  const size_t together = abut && group <= MAX_CHANNELS ? MAX_CHANNELS / group * group : group;
   Tile tile = {.is_one_row = true};
   memcpy(tile.stride, plan->normalized.stride[batch->groups.pixel_axis], sizeof tile.stride);
   tile.sum_ahead = PIXELS_AHEAD * (uintptr_t)tile.stride[OP_S];
   for (size_t first = 0; first < channels; first += tile.length) {
-    tile.length = smaller(MAX_CHANNELS, abut ? channels - first : group - first % group);
+    tile.length = smaller(smaller(MAX_CHANNELS, together - first % together), channels - first);
     const size_t sums_bytes = (tile.length + LANES - 1) / LANES * LANES * sizeof(float);
     const Tile row = rows_of(&batch->tile, first / group, 1);
     for (size_t pixel = 0; pixel < pixels; pixel += tile.lines) {

@@ -166,6 +166,31 @@ TEST(channel_sums_do_not_depend_on_other_groups_or_on_y) {
   }
 }
 
+/* The last two channels cancel, and wipe out whatever was added to them first, even in double. */
+TEST(a_group_is_cut_alike_wherever_it_stands) {
+  static const int64_t halves[] = {15, 30, 165, 321, 650};
+  generator random = seeded(6);
+  for (int i = 0; i < cases(2 * COUNT(halves)); i++) {
+    const int64_t group = 2 * halves[i % COUNT(halves)], groups = 2 + 700 / group;
+    problem p = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(1, 1, 32, groups, group));
+    set_axes(&p, DIMS(1, 2, 4));
+    add_shaped(&p, MEAN, NORMOPS_F64, DIMS(1, 1, 1, groups, 1));
+    p.seed = draw(&random);
+    prepare(&p);
+    for (int64_t row = 0; row < p.rows; row++) {
+      for (int64_t end = group; end <= p.cols; end += group) {
+        put(&p, X, row, end - 2, 1e15);
+        put(&p, X, row, end - 1, -1e15);
+      }
+    }
+    assert_true(verify(&p));
+    const uint64_t together = digest(&p);
+    run_group_by_group(&p);
+    assert_same_bits(&p, together, digest(&p));
+    release(&p);
+  }
+}
+
 TEST(channel_sums_of_a_fused_add) {
   generator random = seeded(5);
   for (int i = 0; i < cases(60); i++) {
@@ -208,6 +233,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(full_batches_of_columns),
       cmocka_unit_test(channels_last_groups),
       cmocka_unit_test(channel_sums_do_not_depend_on_other_groups_or_on_y),
+      cmocka_unit_test(a_group_is_cut_alike_wherever_it_stands),
       cmocka_unit_test(channel_sums_of_a_fused_add),
       cmocka_unit_test(channels_last_past_the_cache),
   };
