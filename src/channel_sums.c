@@ -1,4 +1,5 @@
 #include "channel_sums.h"
+#include "channels.h"
 #include <string.h>
 
 enum {
@@ -90,8 +91,8 @@ void normops_sum_channels(Batch *batch, const Pass *pass, RowTotals *totals) {
         store_s(pass, &tile, state);
       if (pixel == 0 || adds_by_pixel) {
         memset(state->channels.centre, 0, sums_bytes);
-        for (size_t channel = 0; pass->form & RECENTRED && channel < tile.length; channel++)
-          state->channels.centre[channel] = state->centre[(first + channel) / group];
+        if (pass->form & RECENTRED) /* for the centres: the sums replace the rest */
+          normops_spread_scales(state, 0, group, first, tile.length);
       }
       memset(state->channels.sum, 0, sums_bytes);
       memset(state->channels.products, 0, sums_bytes);

@@ -28,9 +28,8 @@ bool normops_has_channels_last(const Plan *plan, Form form) {
   return true;
 }
 
-/* Gives each of some channels its row's scale. */
-static void spread_scales(BatchState *state, size_t first_row, size_t group, size_t first,
-                          size_t count) {
+void normops_spread_scales(BatchState *state, size_t first_row, size_t group, size_t first,
+                           size_t count) {
   size_t row = first_row + first / group, within = first % group;
   for (size_t channel = 0; channel < count; channel++) {
     state->channels.centre[channel] = state->centre[row];
@@ -59,7 +58,7 @@ void normops_walk_pixels(const Plan *plan, TileKernel *kernel, Form form, const 
     tile.ahead = PIXELS_AHEAD_BYTES;
   for (size_t first = 0; first < channels; first += MAX_CHANNELS) {
     tile.length = smaller(MAX_CHANNELS, channels - first);
-    spread_scales(state, batch->first_row, group, first, tile.length);
+    normops_spread_scales(state, batch->first_row, group, first, tile.length);
     for (size_t done = 0; done < plan->cols; done += tile.lines * group) {
       Cursor cursor;
       set_cursor(space, &cursor, done);
