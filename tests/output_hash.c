@@ -54,6 +54,7 @@ int main(void) {
   include_long_sums(NORMOPS_RMS, DIMS(16, 1600), DIMS(1));
   include_long_sums(NORMOPS_LAYER, DIMS(6, 10000), DIMS(1));
   include_long_sums(NORMOPS_LAYER, DIMS(1600, 8), DIMS(0));
+  include_long_sums(NORMOPS_LAYER, DIMS(40, 6, 50), DIMS(0, 2));
   include_long_sums(NORMOPS_LAYER, DIMS(20, 6, 100), DIMS(0, 2));
   include_long_sums(NORMOPS_LAYER, DIMS(420, 6, 7), DIMS(0, 2));
   include_sums_of_rows(NORMOPS_F32);

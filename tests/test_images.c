@@ -84,6 +84,13 @@ static void run_group_by_group(const problem *p) {
   }
 }
 
+static void assert_right_together_and_alone(problem *p) {
+  assert_true(verify(p));
+  const uint64_t together = digest(p);
+  run_group_by_group(p);
+  assert_same_bits(p, together, digest(p));
+}
+
 /* Together, narrow groups are written a pixel at a time. Alone, they are not. */
 TEST(channels_last_groups) {
   static const int64_t sizes[] = {1, 2, 3, 4, 5, 8, 10, 16, 17, 31, 32, 33, 70};
@@ -113,10 +120,7 @@ TEST(channels_last_groups) {
     p.seed = draw(&random);
     p.place = pick(&random, PLACEMENTS);
     prepare(&p);
-    assert_true(verify(&p));
-    const uint64_t together = digest(&p);
-    run_group_by_group(&p);
-    assert_same_bits(&p, together, digest(&p));
+    assert_right_together_and_alone(&p);
     release(&p);
   }
 }
@@ -153,10 +157,8 @@ TEST(channel_sums_do_not_depend_on_other_groups_or_on_y) {
     problem p = random_channel_sums(&random);
     add(&p, Y, dtype_of(&p, X)); /* dense, so a group's axes cannot merge */
     prepare(&p);
-    assert_true(verify(&p));
-    const uint64_t together = digest(&p), variances = digest_of(&p, VARIANCE);
-    run_group_by_group(&p);
-    assert_same_bits(&p, together, digest(&p));
+    assert_right_together_and_alone(&p);
+    const uint64_t variances = digest_of(&p, VARIANCE);
     call c;
     stage(&p, &c);
     c.args.y = NULL;
@@ -183,10 +185,7 @@ TEST(a_group_is_cut_alike_wherever_it_stands) {
         put(&p, X, row, end - 1, -1e15);
       }
     }
-    assert_true(verify(&p));
-    const uint64_t together = digest(&p);
-    run_group_by_group(&p);
-    assert_same_bits(&p, together, digest(&p));
+    assert_right_together_and_alone(&p);
     release(&p);
   }
 }
