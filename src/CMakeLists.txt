@@ -22,6 +22,8 @@ endfunction()
 macro(normops_add_tier name vocabulary)
   normops_add_objects(normops_${name} kernels/tier.c)
   target_link_libraries(normops_${name} PRIVATE normops_simde)
+  # Even for Debug, as unoptimized kernels would break the limit on the stack.
+  target_compile_options(normops_${name} PRIVATE -O2)
   # These make GCC's kernels smaller and no slower.
   set(compact -fira-region=one -fno-align-functions -fno-align-jumps -fno-align-loops)
   # Nothing throws through a kernel, and their unwind tables would take 6% of the library.
