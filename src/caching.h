@@ -23,6 +23,10 @@ enum {
   L2_BYTES = 1 << 20,
   NEAR_BYTES = 4 << 20, /* up to here, prefetching costs more than it saves */
   NEAR_FUSED_BYTES = 12 << 20,
+  /* Between these, L3 holds part of an fp32 pipeline's input, and the CPU's own fetching falters.
+   */
+  MIN_MIXED_BYTES = 7 << 20,
+  MAX_MIXED_BYTES = 48 << 20,
   CACHED_BYTES = 24 << 20,      /* of all the tensors: with less, y's consumer finds it cached */
   MAX_BATCH_BYTES = 128 << 10,  /* 16-bit rows are bound by arithmetic even from L2, */
   NARROW_RUN_BYTES = 512 << 10, /* but not beyond it */
@@ -45,21 +49,29 @@ static inline bool is_backward(const Plan *plan, Form sum_form) {
   return has(plan->form, OP_DY) && !has(sum_form, OP_X);
 }
 
+static inline bool is_in_place(const Plan *plan) {
+  const char *y = plan->data[OP_Y];
+  return y == plan->data[OP_S] || y == plan->data[OP_X] || y == plan->data[OP_RESIDUAL];
+}
+
 static inline bool should_stream(const Plan *plan, Caches caches) {
   uint64_t bytes = 0;
   for (int op = OP_S; op <= OP_Y; op++)
     bytes += (uint64_t)plan->rows * plan->cols * dtype_size(type_of(plan->form, op));
-  const char *y = plan->data[OP_Y];
-  const bool in_place =
-      y == plan->data[OP_S] || y == plan->data[OP_X] || y == plan->data[OP_RESIDUAL];
   /* In place, y is in the cache already. */
-  return bytes >= (uint64_t)CACHED_BYTES >> caches.has_crowded_l3 && !in_place;
+  return bytes >= (uint64_t)CACHED_BYTES >> caches.has_crowded_l3 && !is_in_place(plan);
 }
 
 /* A third of L1 leaves room for y and the parameters. */
 static inline size_t lag_for(size_t row_bytes, Caches caches) {
   const size_t room = caches.l1_bytes / 3;
   return 4 * row_bytes <= room ? 3 : row_bytes <= room;
+}
+
+/* As lag_for, but wide parameters count too, at a byte for each element. */
+static inline bool crowds_l1(const Plan *plan, size_t row_bytes, Caches caches) {
+  const size_t parameters = has(plan->form, OP_WEIGHT) + has(plan->form, OP_BIAS);
+  return !lag_for(row_bytes + parameters * plan->cols, caches);
 }
 
 /* Lets wide rows go abreast, and so share their parameters. */
@@ -83,11 +95,9 @@ INLINE void choose_near(Caching *caching, const Plan *plan, bool is_narrow, size
                         Caches caches) {
   const size_t run = plan->kept.shape[0], run_bytes = run * row_bytes;
   const bool is_ragged = plan->cols % ROUND != 0;
-  const size_t parameters = has(plan->form, OP_WEIGHT) + has(plan->form, OP_BIAS);
-  const bool crowds_l1 = !lag_for(row_bytes + parameters * plan->cols, caches);
   /* 16-bit rows have the choice of going abreast. */
-  if (is_narrow &&
-      (plan->cols <= MAX_SHORT || crowds_l1 || !(is_ragged || run_bytes > NARROW_RUN_BYTES)))
+  if (is_narrow && (plan->cols <= MAX_SHORT || crowds_l1(plan, row_bytes, caches) ||
+                    !(is_ragged || run_bytes > NARROW_RUN_BYTES)))
     return;
   if (run_bytes > SMALL_BYTES && run >= MIN_FLOWING_ROWS) {
     caching->lag = lag_for(row_bytes, caches);
@@ -101,7 +111,7 @@ static inline bool has_whole_rounds(const Plan *plan) {
   return plan->cols > MAX_SHORT && plan->cols % ROUND == 0;
 }
 
-/* Whether y's rows are one run of whole rounds and cache lines, as a STREAMED pipeline needs. */
+/* Whether y's rows are one run of whole rounds and cache lines, as a pipeline needs to stream. */
 static inline bool has_whole_lines(const Plan *plan) {
   const size_t y_stride = (size_t)plan->kept.stride[0][OP_Y];
   return has_whole_rounds(plan) && plan->kept.ndim == 1 &&
@@ -115,28 +125,46 @@ static inline bool flows_on_avx2(const Caching *caching) { return caching->abrea
 static inline void choose_streamed_flow(Caching *caching, const Plan *plan, bool is_narrow,
                                         size_t row_bytes, Caches caches) {
   if (has_whole_lines(plan)) {
-    caching->flow_options = STREAMED;
+    caching->flow_options = PREFETCHED;
     caching->flow_ahead = flows_on_avx2(caching) ? AVX2_AHEAD_BYTES : AHEAD_BYTES;
     caching->lag = is_narrow ? 3 : flows_on_avx2(caching) || lag_for(row_bytes, caches);
+    if (caches.fetches_best_alone && !is_narrow && !flows_on_avx2(caching))
+      caching->lag = !crowds_l1(plan, row_bytes, caches);
   } else { /* a pipeline that does not stream, against batches that do */
     caching->lag = caches.fetches_best_alone && row_bytes <= MAX_UNSTREAMED_ROW_BYTES &&
                    (!is_narrow || plan->cols > MAX_SHORT);
   }
 }
 
-static inline void choose_unstreamed_flow(Caching *caching, const Plan *plan, bool is_narrow,
-                                          bool is_fused, size_t row_bytes, Caches caches) {
-  if (is_narrow) {
-    const bool prefetches = has_whole_rounds(plan);
-    caching->lag = !is_fused ? 0 : prefetches ? 3 : 1;
-    caching->flow_ahead = prefetches ? AHEAD_BYTES : 0;
-  } else if (lag_for(is_fused ? row_bytes + row_bytes / 2 : row_bytes, caches)) {
+static inline void choose_narrow_flow(Caching *caching, const Plan *plan, bool is_fused) {
+  const bool prefetches = has_whole_rounds(plan);
+  caching->lag = !is_fused ? 0 : prefetches ? 3 : 1;
+  caching->flow_ahead = prefetches ? AHEAD_BYTES : 0;
+}
+
+/* RMS rows that overflow L1 in a pipeline, but gain more by its steady fetching. */
+static inline bool flows_though_wide(const Plan *plan, Caches caches) {
+  const Form parameters = plan->form & (FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | HAS_OFFSET);
+  return caches.fetches_best_alone && parameters == TYPED(OP_WEIGHT, NORMOPS_F32) &&
+         !is_in_place(plan);
+}
+
+static inline void choose_f32_flow(Caching *caching, const Plan *plan, bool is_fused,
+                                   size_t row_bytes, Caches caches) {
+  const size_t bytes = plan->rows * row_bytes;
+  const bool prefetches = bytes >= MIN_MIXED_BYTES && bytes <= MAX_MIXED_BYTES &&
+                          has_whole_rounds(plan) && !flows_on_avx2(caching);
+  if (lag_for(is_fused ? row_bytes + row_bytes / 2 : row_bytes, caches) ||
+      (prefetches && !is_fused && flows_though_wide(plan, caches))) {
     caching->lag = 1; /* with the passes close, the CPU's own fetching follows both */
-  } else if (plan->rows * row_bytes < CACHED_BYTES && (is_fused || caches.fetches_best_alone)) {
+    caching->flow_ahead = prefetches ? AHEAD_BYTES : 0;
+    caching->flow_options = prefetches && !is_fused && !(plan->form & HAS_OFFSET) ? PREFETCHED : 0;
+    caching->alternates = is_fused && caches.fetches_best_alone && bytes > MAX_MIXED_BYTES;
+  } else if (bytes < CACHED_BYTES && (is_fused || caches.fetches_best_alone)) {
     choose_wide(caching, plan, row_bytes);
     caching->sum_ahead = 0;
   }
-  if (is_fused && !is_narrow && flows_on_avx2(caching)) {
+  if (is_fused && flows_on_avx2(caching)) {
     caching->alternates = true;
     caching->lag = 1;
   }
@@ -168,8 +196,10 @@ static inline void choose_far(Caching *caching, const Plan *plan, Form sum_form,
     caching->sum_ahead = is_fused ? AHEAD_BYTES / 2 : 2 * AHEAD_BYTES;
   if (caching->stream)
     choose_streamed_flow(caching, plan, is_narrow, row_bytes, caches);
+  else if (is_narrow)
+    choose_narrow_flow(caching, plan, is_fused);
   else
-    choose_unstreamed_flow(caching, plan, is_narrow, is_fused, row_bytes, caches);
+    choose_f32_flow(caching, plan, is_fused, row_bytes, caches);
 }
 
 /* For a first pass of that form, which reads row_bytes of each row. */

@@ -10,7 +10,7 @@ void normops_start_flow(Flow *flow, Batch *batch, const Pass *output) {
   if (!flow->pipeline)
     return;
   flow->sum_again = another_sum(batch, plan->form & HAS_MEAN);
-  if (!(options & STREAMED))
+  if (!(options & PREFETCHED))
     batch->tile.stream = NULL;
   batch->tile.sum_ahead = batch->caching.flow_ahead;
   flow->batch_capacity = batch->capacity;

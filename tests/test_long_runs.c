@@ -118,6 +118,26 @@ TEST(runs_in_the_last_cache) {
   assert_each_same_when_repeated(cols, COUNT(cols), 5, 1);
 }
 
+TEST(fp32_runs_that_the_last_cache_partly_holds) {
+  static const int64_t cols[] = {768, 4096, 192};
+  static const int ways[] = {3, 0, 5};
+  generator random = seeded(5);
+  for (int i = 0; i < cases(OPERATIONS * COUNT(cols) * COUNT(ways)); i++) {
+    const int turn = i / OPERATIONS;
+    problem p = row_problem(i % OPERATIONS, NORMOPS_F32, 37, cols[turn % COUNT(cols)], true);
+    vary(&p, ways[turn / COUNT(cols) % COUNT(ways)], &random);
+    p.seed = draw(&random);
+    p.data = SELDOM_MIXED;
+    assert_same_when_repeated(&p, 8, pick(&random, 3));
+  }
+}
+
+TEST(fp32_fused_add_from_memory) {
+  problem p = row_problem(FUSED_ADD, NORMOPS_F32, 37, 300, true);
+  p.data = SELDOM_MIXED;
+  assert_same_when_repeated(&p, 25, 0);
+}
+
 TEST(aligned_runs_past_the_cache) {
   static const int64_t cols[] = {384, 4096, 1024, 2112, 192};
   assert_each_same_when_repeated(cols, COUNT(cols), 13, 0);
@@ -191,6 +211,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(runs_in_the_cache),
       cmocka_unit_test(a_residual_whose_sum_is_not_kept),
       cmocka_unit_test(runs_in_the_last_cache),
+      cmocka_unit_test(fp32_runs_that_the_last_cache_partly_holds),
+      cmocka_unit_test(fp32_fused_add_from_memory),
       cmocka_unit_test(aligned_runs_past_the_cache),
       cmocka_unit_test(unaligned_runs_past_the_cache),
       cmocka_unit_test(models_calls_past_the_cache),

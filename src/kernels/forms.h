@@ -41,6 +41,11 @@
 #endif
 
 /* clang-format off */
+#ifdef NORMOPS_TIER_avx512 /* only rows of zeros come here, so it borrows avx2's */
+#define MAGNIFIED_SUM(FORM, T)
+#else
+#define MAGNIFIED_SUM(FORM, T) FORM(sum_magnified_##T, AS(S, T) | RECENTRED | MAGNIFIED)
+#endif
 #define ROW_SUMS(FORM, T)                                                            \
   FORM(sum_add_##T,                 ADD(T, T))                                       \
   UNLESS_BORROWED(                                                                   \
@@ -50,7 +55,7 @@
   FORM(sum_add_layer_##T,           ADD(T, T) | HAS_MEAN)                            \
   UNLESS_BORROWED(                                                                   \
   FORM(sum_recentred_##T,           AS(S, T) | HAS_MEAN | RECENTRED)                 \
-  FORM(sum_magnified_##T,           AS(S, T) | RECENTRED | MAGNIFIED)                \
+  MAGNIFIED_SUM(FORM, T)                                                             \
   FORM(sum_across_##T,              AS(S, T) | ACROSS)                               \
   FORM(sum_across_layer_##T,        AS(S, T) | ACROSS | HAS_MEAN)                    \
   FORM(sum_across_recentred_##T,    AS(S, T) | ACROSS | HAS_MEAN | RECENTRED)        \
@@ -118,10 +123,10 @@
 #define GEMMA_PIPELINE(FORM)                                                         \
   FORM(flow_add_rms_offset_F32,     RMS(F32) | ADD(F32, F32) | HAS_OFFSET)
 #define ROW_PIPELINES(FORM, T) RMS_PIPELINES(FORM, T) FORM(flow_layer_##T, LAYER(T, T))
-#define STREAMS(FORM, T)                                                             \
-  FORM(stream_l2_##T,               S_TO_Y(T) | STREAMED)                            \
-  FORM(stream_rms_##T,              RMS(T) | STREAMED)                               \
-  FORM(stream_layer_##T,            LAYER(T, T) | STREAMED)
+#define FAR_PIPELINES(FORM, T)                                                       \
+  FORM(far_l2_##T,                  S_TO_Y(T) | PREFETCHED)                          \
+  FORM(far_rms_##T,                 RMS(T) | PREFETCHED)                             \
+  FORM(far_layer_##T,               LAYER(T, T) | PREFETCHED)
 #define SHARING_WEIGHTS(FORM, T)                                                     \
   FORM(rms_##T,                     RMS(T))                                          \
   FORM(rms_offset_##T,              RMS(T) | HAS_OFFSET)                             \
@@ -134,15 +139,18 @@
 #define SHORT_OUTPUT_FORMS(FORM)    FORM(l2_BF16, S_TO_Y(BF16))
 #define MANY_OUTPUT_FORMS(FORM)     SHARING_WEIGHTS(FORM, BF16)
 #define PIPELINE_FORMS(FORM)                                                         \
-  ROW_PIPELINES(FORM, BF16) STREAMS(FORM, BF16)                                      \
+  ROW_PIPELINES(FORM, BF16) FAR_PIPELINES(FORM, BF16)                                \
   FORM(flow_rms_round_BF16,         RMS(BF16) | ROUND_TO(BF16))
 #elif defined(NORMOPS_TIER_avx512)
 #define SHORT_OUTPUT_FORMS(FORM)
-#define MANY_OUTPUT_FORMS(FORM)     SHARING_WEIGHTS(FORM, F16) FORM(layer_F32, LAYER(F32, F32))
+#define MANY_OUTPUT_FORMS(FORM)                                                      \
+  SHARING_WEIGHTS(FORM, F16)                                                         \
+  FORM(layer_F32,                   LAYER(F32, F32))                                 \
+  FORM(layer_offset_F32,            LAYER(F32, F32) | HAS_OFFSET)
 #define PIPELINE_FORMS(FORM)                                                         \
-  ROW_PIPELINES(FORM, F32) STREAMS(FORM, F32) STREAMS(FORM, BF16)                    \
+  ROW_PIPELINES(FORM, F32) FAR_PIPELINES(FORM, F32) FAR_PIPELINES(FORM, BF16)        \
   GEMMA_PIPELINE(FORM)                                                               \
-  FORM(stream_l2_F16,               S_TO_Y(F16) | STREAMED)                          \
+  FORM(far_l2_F16,                  S_TO_Y(F16) | PREFETCHED)                        \
   FORM(flow_rms_offset_F32,         RMS(F32) | HAS_OFFSET)                           \
   FORM(flow_layer_offset_F32,       LAYER(F32, F32) | HAS_OFFSET)
 #else
@@ -150,8 +158,8 @@
 #define MANY_OUTPUT_FORMS(FORM)
 #ifdef NORMOPS_TIER_avx2
 #define PIPELINE_FORMS(FORM)                                                         \
-  RMS_PIPELINES(FORM, F32) GEMMA_PIPELINE(FORM) EACH_16_BIT(STREAMS, FORM)           \
-  FORM(stream_layer_F32,            LAYER(F32, F32) | STREAMED)
+  RMS_PIPELINES(FORM, F32) GEMMA_PIPELINE(FORM) EACH_16_BIT(FAR_PIPELINES, FORM)     \
+  FORM(far_layer_F32,               LAYER(F32, F32) | PREFETCHED)
 #else
 #define PIPELINE_FORMS(FORM)
 #endif

@@ -84,7 +84,7 @@ typedef uint64_t Form;
 #define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
 #define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
 #define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
-#define STREAMED OPTION(12)   /* a pipeline past the cache, on whole rounds and cache lines */
+#define PREFETCHED OPTION(12) /* a pipeline for distant rows of whole rounds */
 #define CHANNELS OPTION(13)   /* each element of a line has its own place in state->channels */
 /* Hints, which only a finder sees. It may then pick a kernel that takes several lines abreast. */
 #define MANY OPTION(14)

@@ -10,7 +10,7 @@
 
 /* Wide 16-bit lines go abreast instead. */
 INLINE bool can_alternate(Form form) {
-  return !(form & STREAMED) && type_of(form, OP_S) == NORMOPS_F32;
+  return !(form & PREFETCHED) && type_of(form, OP_S) == NORMOPS_F32;
 }
 
 /* The line being summed, and the line being written. */
@@ -19,7 +19,7 @@ typedef struct {
   Source source;
   Sums totals[LINE_REGS];
   uintptr_t ahead;
-  bool alternates;
+  bool alternates, streams;
 } Stages;
 
 INLINE LaneReader lanes_of(const Stages *stages, Form form, size_t part) {
@@ -27,11 +27,20 @@ INLINE LaneReader lanes_of(const Stages *stages, Form form, size_t part) {
                       .ahead = stages->ahead};
 }
 
+/* These can prefetch y and leave it in the cache. Other PREFETCHED forms always stream it. */
+INLINE bool can_keep_y(Form form) {
+  return form & PREFETCHED && LINE_REGS == 1 && type_of(form, OP_S) == NORMOPS_F32;
+}
+
 INLINE void write_round(const Stages *stages, Form form, size_t at) {
+  const bool keeps_y = can_keep_y(form) && !stages->streams;
   UNROLLED
   for (size_t part = 0; part < LINE_REGS; part++) {
     const Step step = step_at(&stages->source, writing(form), at + part * STEP, STEP_REGS, false);
-    store_step(&stages->source, writing(form), at + part * STEP, &step, STEP_REGS, form & STREAMED);
+    if (keeps_y)
+      prefetch(&stages->source.line, form, OP_Y, at + part * STEP, STEP, stages->ahead);
+    store_step(&stages->source, writing(form), at + part * STEP, &step, STEP_REGS,
+               form & PREFETCHED && !keeps_y);
   }
 }
 
@@ -41,13 +50,13 @@ INLINE void flow_block(Stages *stages, Form form, size_t at, size_t end, bool wr
   for (size_t part = 0; part < LINE_REGS; part++)
     start_block(partial[part]);
   do {
-    if (form & STREAMED)
+    if (form & PREFETCHED)
       prefetch(&stages->lead, form, OP_S, at, ROUND, stages->ahead);
     UNROLLED
     for (size_t part = 0; part < LINE_REGS; part++) {
       const LaneReader reader = lanes_of(stages, form, part);
       take_round(partial[part], &reader, in_rounds(summing(form)), at, ACCUMULATORS, REG_LANES);
-      if (has(form, OP_X) && type_of(form, OP_S) != NORMOPS_F32)
+      if (has(form, OP_X) && LINE_REGS == 1 && writes)
         prefetch_round(&reader, summing(form), at);
     }
     if (writes)
@@ -85,7 +94,7 @@ INLINE void flow_line(Stages *stages, Form form, Ends ends, size_t length) {
   UNROLLED
   for (size_t part = 0; part < LINE_REGS; part++)
     stages->totals[part] = no_sums();
-  if (form & STREAMED || ends.blocks) {
+  if (form & PREFETCHED || ends.blocks) {
     if (can_alternate(form) && RARELY(stages->alternates)) {
       /* A fused add has pushed the start of its line out of L1, but not the end. */
       for (size_t at = 0; at != ends.blocks; at += ROUND)
@@ -94,7 +103,7 @@ INLINE void flow_line(Stages *stages, Form form, Ends ends, size_t length) {
     } else {
       flow_blocks(stages, form, ends, true);
     }
-    if (form & STREAMED || ends.blocks == length)
+    if (form & PREFETCHED || ends.blocks == length)
       return;
   }
   size_t at = ends.blocks;
@@ -120,8 +129,11 @@ INLINE size_t flow_tile(const Tile *tile, Form form, BatchState *state, size_t t
   const size_t lag = tile->lines, length = tile->length;
   const Ends ends = ends_of(length, false);
   const Constants constants = constants_of(state);
-  Stages stages = {
-      line_of(tile, lag), source_at(tile, state), {no_sums()}, tile->sum_ahead, tile->alternates};
+  Stages stages = {.lead = line_of(tile, lag),
+                   .source = source_at(tile, state),
+                   .ahead = tile->sum_ahead,
+                   .alternates = tile->alternates,
+                   .streams = tile->stream};
   start_line(&stages.source, form, 0);
   RowScale next = scale_of_row(state, form, lag / 2, REG_LANES);
   Sums waiting = {reg_splat(state->sum[lag - 1]), reg_splat(state->products[lag - 1])};

@@ -56,6 +56,11 @@ COMPACT_KERNEL(any_daffine,
 #endif
 
 static TileKernel *find_sum(Form form) {
+#ifdef NORMOPS_TIER_avx512
+  extern const KernelTable normops_avx2_kernels;
+  if (form & MAGNIFIED)
+    return normops_avx2_kernels.sum(form);
+#endif
   if (form & SHORT)
     switch (form & ~HINTS) { SHORT_SUM_FORMS(CASE_ABREAST) }
   switch (form & ~HINTS) {
