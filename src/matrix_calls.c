@@ -93,16 +93,31 @@ INLINE bool can_hold_s(const normops_args *args) {
   return args->y->dtype == NORMOPS_F32 && args->residual->dtype == NORMOPS_F32;
 }
 
+/* An operand that is the very same view as one that is there already. */
+INLINE void add_twin(Matrices *call, int op, int twin) {
+  const Tile *tile = &call->rows.tile;
+  add_operand(&call->rows, op, type_of(call->rows.form, twin), tile->data[twin],
+              (size_t)tile->stride[twin]);
+  call->end[op] = call->end[twin];
+}
+
 INLINE bool add_s(Matrices *call, const normops_args *args) {
   if (args->residual && !add_input(call, OP_RESIDUAL, args->residual))
     return false;
   const bool borrows_y = args->residual && !args->residual_out && can_hold_s(args);
   if (!args->residual_out && !borrows_y)
     return add_input(call, OP_S, call->x);
-  return add_input(call, OP_X, call->x) &&
-         add_matrix(call, OP_S, borrows_y ? args->y : args->residual_out) &&
-         (borrows_y || are_apart(call, OP_S, OP_Y)) && can_write_over(call, OP_S, OP_X) &&
-         can_write_over(call, OP_S, OP_RESIDUAL);
+  if (!add_input(call, OP_X, call->x))
+    return false;
+  if (borrows_y) {
+    add_twin(call, OP_S, OP_Y);
+    return true;
+  }
+  if (args->residual_out == args->residual)
+    add_twin(call, OP_S, OP_RESIDUAL);
+  else if (!add_matrix(call, OP_S, args->residual_out) || !can_write_over(call, OP_S, OP_RESIDUAL))
+    return false;
+  return are_apart(call, OP_S, OP_Y) && can_write_over(call, OP_S, OP_X);
 }
 
 INLINE bool add_parameter(Matrices *call, int op, const normops_tensor *tensor, bool writes_s) {

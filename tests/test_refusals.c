@@ -222,6 +222,10 @@ TEST(matrices) {
   INVALID("y", t[Y] = t[RESIDUAL_OUT] = t[X]);
   INVALID("y", t[Y].strides[0] = 4, t[Y].strides[1] = 2); /* rows overlap */
   INVALID("residual_out", t[RESIDUAL_OUT] = t[X], t[RESIDUAL_OUT].dtype = NORMOPS_BF16);
+  INVALID("y", c.args.residual_out = c.args.y = c.args.residual);
+  INVALID("residual_out", c.args.residual_out = c.args.residual,
+          t[X].data = shifted(t[RESIDUAL].data, 4));
+  INVALID("residual_out", c.args.residual_out = c.args.residual, t[WEIGHT].data = t[RESIDUAL].data);
   start_with_matrices(false);
   INVALID("x", t[X].shape[2] = t[Y].shape[2] = 0, c.args.weight = c.args.bias = NULL);
   INVALID("x", t[X].shape[0] = t[Y].shape[0] = -4);

@@ -65,6 +65,22 @@ TEST(infiniops_fused_add_with_two_row_strides) {
   }
 }
 
+TEST(one_descriptor_as_both_input_and_output) {
+  for (normops_dtype dtype = NORMOPS_F32; dtype <= NORMOPS_F64; dtype++) {
+    problem p = row_problem(FUSED_ADD, dtype, 5, 200, true);
+    p.entry = FORWARD;
+    set_strides(&p, RESIDUAL, DIMS(203, 1));
+    prepare(&p);
+    call c;
+    stage(&p, &c);
+    c.args.y = c.args.x;
+    c.args.residual_out = c.args.residual;
+    assert_ok(invoke(&c));
+    assert_true(check(&p));
+    release(&p);
+  }
+}
+
 TEST(docc_layer_norm_over_a_normalized_shape) {
   for (int parameters = 0; parameters <= 2; parameters++) {
     problem p = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(2, 3, 5, 18));
@@ -236,6 +252,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(long_rows_in_every_family),
       cmocka_unit_test(tvm_rms_norm_over_any_axes),
       cmocka_unit_test(infiniops_fused_add_with_two_row_strides),
+      cmocka_unit_test(one_descriptor_as_both_input_and_output),
       cmocka_unit_test(docc_layer_norm_over_a_normalized_shape),
       cmocka_unit_test(paddle_row_statistics_without_y),
       cmocka_unit_test(paddle_l2_norm_along_any_axis),
