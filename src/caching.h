@@ -13,9 +13,9 @@ typedef struct {
   bool stream;
   size_t lag; /* rows from the one that a pipeline writes to the one it sums; 0 for no pipeline */
   bool alternates; /* as in a Tile */
-  /* If the tier has that pipeline, these replace stream and sum_ahead. */
+  /* For a pipeline, if the tier has it. Only a PREFETCHED one heeds `stream`. */
   Form flow_options;
-  uintptr_t flow_ahead;
+  uintptr_t flow_ahead; /* replaces sum_ahead */
 } Caching;
 
 enum {
@@ -23,10 +23,8 @@ enum {
   L2_BYTES = 1 << 20,
   NEAR_BYTES = 4 << 20, /* up to here, prefetching costs more than it saves */
   NEAR_FUSED_BYTES = 12 << 20,
-  /* Between these, L3 holds part of an fp32 pipeline's input, and the CPU's own fetching falters.
-   */
-  MIN_MIXED_BYTES = 7 << 20,
-  MAX_MIXED_BYTES = 48 << 20,
+  MIN_MIXED_BYTES = 7 << 20,    /* from here, L3 holds only part of an fp32 pipeline's input, */
+  MAX_MIXED_BYTES = 48 << 20,   /* and up to here, that makes the CPU's own fetching falter */
   CACHED_BYTES = 24 << 20,      /* of all the tensors: with less, y's consumer finds it cached */
   MAX_BATCH_BYTES = 128 << 10,  /* 16-bit rows are bound by arithmetic even from L2, */
   NARROW_RUN_BYTES = 512 << 10, /* but not beyond it */
@@ -127,9 +125,9 @@ static inline void choose_streamed_flow(Caching *caching, const Plan *plan, bool
   if (has_whole_lines(plan)) {
     caching->flow_options = PREFETCHED;
     caching->flow_ahead = flows_on_avx2(caching) ? AVX2_AHEAD_BYTES : AHEAD_BYTES;
-    caching->lag = is_narrow ? 3 : flows_on_avx2(caching) || lag_for(row_bytes, caches);
-    if (caches.fetches_best_alone && !is_narrow && !flows_on_avx2(caching))
-      caching->lag = !crowds_l1(plan, row_bytes, caches);
+    const bool fits = caches.fetches_best_alone ? !crowds_l1(plan, row_bytes, caches)
+                                                : lag_for(row_bytes, caches);
+    caching->lag = is_narrow ? 3 : flows_on_avx2(caching) || fits;
   } else { /* a pipeline that does not stream, against batches that do */
     caching->lag = caches.fetches_best_alone && row_bytes <= MAX_UNSTREAMED_ROW_BYTES &&
                    (!is_narrow || plan->cols > MAX_SHORT);
@@ -144,19 +142,20 @@ static inline void choose_narrow_flow(Caching *caching, const Plan *plan, bool i
 
 /* RMS rows that overflow L1 in a pipeline, but gain more by its steady fetching. */
 static inline bool flows_though_wide(const Plan *plan, Caches caches) {
-  const Form parameters = plan->form & (FIELD(OP_WEIGHT) | FIELD(OP_BIAS) | HAS_OFFSET);
-  return caches.fetches_best_alone && parameters == TYPED(OP_WEIGHT, NORMOPS_F32) &&
-         !is_in_place(plan);
+  const Form rms =
+      TYPED(OP_S, NORMOPS_F32) | TYPED(OP_Y, NORMOPS_F32) | TYPED(OP_WEIGHT, NORMOPS_F32);
+  return caches.fetches_best_alone && plan->form == rms && !is_in_place(plan);
 }
 
 static inline void choose_f32_flow(Caching *caching, const Plan *plan, bool is_fused,
                                    size_t row_bytes, Caches caches) {
   const size_t bytes = plan->rows * row_bytes;
+  /* AVX2's PREFETCHED pipelines always stream, which this y may not be aligned for. */
   const bool prefetches = bytes >= MIN_MIXED_BYTES && bytes <= MAX_MIXED_BYTES &&
                           has_whole_rounds(plan) && !flows_on_avx2(caching);
   if (lag_for(is_fused ? row_bytes + row_bytes / 2 : row_bytes, caches) ||
-      (prefetches && !is_fused && flows_though_wide(plan, caches))) {
-    caching->lag = 1; /* with the passes close, the CPU's own fetching follows both */
+      (prefetches && flows_though_wide(plan, caches))) {
+    caching->lag = 1; /* with the passes close, one stream of fetches serves both */
     caching->flow_ahead = prefetches ? AHEAD_BYTES : 0;
     caching->flow_options = prefetches && !is_fused && !(plan->form & HAS_OFFSET) ? PREFETCHED : 0;
     caching->alternates = is_fused && caches.fetches_best_alone && bytes > MAX_MIXED_BYTES;

@@ -41,7 +41,7 @@
 #endif
 
 /* clang-format off */
-#ifdef NORMOPS_TIER_avx512 /* only rows of zeros come here, so it borrows avx2's */
+#ifdef NORMOPS_TIER_avx512 /* only rows whose sums are zero come here, so it borrows avx2's */
 #define MAGNIFIED_SUM(FORM, T)
 #else
 #define MAGNIFIED_SUM(FORM, T) FORM(sum_magnified_##T, AS(S, T) | RECENTRED | MAGNIFIED)

@@ -132,11 +132,11 @@ typedef struct {
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
   size_t first_row;           /* in the BatchState */
-  uintptr_t ahead, sum_ahead; /* bytes beyond s at which the output and sum passes prefetch, or 0 */
+  uintptr_t ahead, sum_ahead; /* how many bytes on the output and sum passes prefetch, or 0 */
   StreamCopy *stream;         /* if set, and there is an `ahead`, y is stored past the cache */
   bool resume;                /* continue the sums instead of starting them */
   bool is_one_row;            /* every line takes first_row's scales; only if UNIFORM or CHANNELS */
-  bool alternates; /* a pipeline may write one line and then sum the next, as L1 cannot hold both */
+  bool alternates;            /* a pipeline may write all of one line and then sum the next */
 } Tile;
 
 /* Some of a batch's rows. */
