@@ -157,7 +157,7 @@ static inline void choose_f32_flow(Caching *caching, const Plan *plan, bool is_f
       (prefetches && flows_though_wide(plan, caches))) {
     caching->lag = 1; /* with the passes close, one stream of fetches serves both */
     caching->flow_ahead = prefetches ? AHEAD_BYTES : 0;
-    caching->flow_options = prefetches && !is_fused && !(plan->form & HAS_OFFSET) ? PREFETCHED : 0;
+    caching->flow_options = prefetches ? PREFETCHED : 0;
     caching->alternates = is_fused && caches.fetches_best_alone && bytes > MAX_MIXED_BYTES;
   } else if (bytes < CACHED_BYTES && (is_fused || caches.fetches_best_alone)) {
     choose_wide(caching, plan, row_bytes);

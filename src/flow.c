@@ -5,8 +5,10 @@ void normops_start_flow(Flow *flow, Batch *batch, const Pass *output) {
   if (batch->sum.route != WHOLE_ROWS || output->route != WHOLE_ROWS || plan->cols > CHUNK ||
       batch->tile.stride[OP_WEIGHT] || batch->tile.stride[OP_BIAS])
     return;
-  const Form options = batch->caching.flow_options;
-  flow->pipeline = batch->kernels->pipeline(batch->sum.form | output->form | options);
+  const Form form = batch->sum.form | output->form, options = batch->caching.flow_options;
+  flow->pipeline = batch->kernels->pipeline(form | options);
+  if (!flow->pipeline && options && !batch->caching.stream) /* an ordinary one will do */
+    flow->pipeline = batch->kernels->pipeline(form);
   if (!flow->pipeline)
     return;
   flow->sum_again = another_sum(batch, plan->form & HAS_MEAN);
