@@ -4,22 +4,26 @@
  * Every call computes, for each row:
  *
  *   s        = x + residual            an fp32 add, rounded to residual_out's type if there is one
+ *              x * a(gate) + residual  with NORMOPS_GATE_FIRST: an fp32 multiply, then the add
  *   mean     = avg(s)                  for LAYER, else 0
  *   variance = avg((s - mean)^2)       for L2: sum(s^2)
  *   norm     = sqrt(variance + eps)    with NORMOPS_L2_CLAMP: max(sqrt(variance), eps)
  *   rstd     = 1 / norm                0 where norm is 0
  *   z        = (s - mean) * rstd
  *   w        = weight + weight_offset  an fp32 add
- *   y        = z * w + bias            in fp32, then rounded to y's type, to nearest even
+ *   v        = z * w + bias            in fp32
+ *   y        = a(v)                    without a gate; then rounded to y's type, to nearest even
+ *              v * a(gate)             with a gate, but v with NORMOPS_GATE_FIRST
  *
- * Without residual, s is x. Without weight, w is 1. For F64 data, read double for fp32.
+ * Without residual, s is x. Without weight, w is 1. a(t) is t unless a flag names an activation.
+ * If any tensor but the statistics is F64, read double for fp32.
  *
- * For every finite s and w, under the default floating-point modes, with y exact:
+ * For every finite s and w, in any floating-point mode of the caller's, with v exact:
  *
- *   |result - y| <= ulp(y) / 2 + 2^-23 |y| + 2^-18 m |w| + 2^-126 max(1, |w|)
+ *   |result - v| <= ulp(v) / 2 + 2^-23 |v| + 2^-18 m |w| + 2^-126 max(1, |w|)
  *
  * where m is |z|, or |z| + 1 for LAYER. A row's bits depend neither on the other rows, the thread
- * count nor alignment, and are the same on every tier but sse4. See docs/numerics.md.
+ * count nor alignment, and are the same on every tier with FMA. See docs/numerics.md.
  *
  * A refused call returns a status, sets normops_last_error and has written nothing. The library
  * never aborts or prints, owns no threads or locks, and needs no init call. Any thread may call it.
@@ -61,6 +65,11 @@ typedef int32_t normops_dtype;
 #define NORMOPS_F16 2
 #define NORMOPS_BF16 3
 #define NORMOPS_F64 4
+/* For q and q_zero only. */
+#define NORMOPS_I8 5
+#define NORMOPS_F8_E4M3 6 /* OCP e4m3fn: no infinities, largest 448 */
+#define NORMOPS_Q8_0 7    /* ggml's block of 32, 34 bytes:   f16 d, int8 q[32] */
+#define NORMOPS_Q8_K 8    /* ggml's block of 256, 292 bytes: f32 d, int8 q[256], int16 sums[16] */
 
 typedef int32_t normops_kind;
 #define NORMOPS_RMS 1
@@ -73,14 +82,26 @@ typedef int32_t normops_kind;
 #define NORMOPS_ROUND_BEFORE_WEIGHT 2U
 /* Read variance, and mean for LAYER, instead of computing and writing them. */
 #define NORMOPS_GIVEN_STATS 4U
+/* The activation: a(t) = t / (1 + e^-t), or 1 / (1 + e^-t). */
+#define NORMOPS_SILU 8U
+#define NORMOPS_SIGMOID 16U
+/* The gate multiplies x before the norm, instead of v after it. */
+#define NORMOPS_GATE_FIRST 32U
+/* residual_out gets the rounded s, and the norm is of the unrounded one. */
+#define NORMOPS_UNROUNDED_SUM 64U
+/* Read q_scale and q_zero, instead of computing and writing them. */
+#define NORMOPS_GIVEN_SCALE 128U
+
+/* A flag of normops_grads, for NORMOPS_GIVEN_STATS: the statistics are constants. */
+#define NORMOPS_FROZEN_STATS 1U
 
 #define NORMOPS_MAX_DIMS 8
 
 /* The library's version, "major.minor.patch". */
 NORMOPS_API const char *NORMOPS_CALL normops_version(void);
 
-/* The tier in use: "scalar", "sse4", "avx2", "avx512", "avx512bf16" or "neon". The best one is
- * chosen at load time; the environment variable NORMOPS_ISA=name caps that choice. */
+/* The tier in use: "scalar", "sse4", "avx2", "avx512", "avx512bf16", "neon" or "simd128". The best
+ * one is chosen at load time; the environment variable NORMOPS_ISA=name caps that choice. */
 NORMOPS_API const char *NORMOPS_CALL normops_isa(void);
 
 /* Switches the whole process to a tier, for tests and benchmarks. NULL restores the load-time
@@ -115,7 +136,7 @@ NORMOPS_API normops_status NORMOPS_CALL normops_l2_norm(normops_dtype dtype, siz
 /* Tensor calls: any axes, strides and mix of types. */
 
 typedef struct {
-  void *data; /* the element at index 0 of every axis, aligned to its size */
+  void *data; /* the element at index 0 of every axis, at any alignment */
   normops_dtype dtype;
   int32_t ndim;
   int64_t shape[NORMOPS_MAX_DIMS];
@@ -133,16 +154,19 @@ typedef struct {
 
 /* Zero or NULL means absent. Fields are only ever appended.
  *
- * - x has 1 to 8 axes. y, residual and residual_out have its shape, each with its own strides.
- * - weight and bias have x's rank with each extent equal to x's or 1, or else exactly the extents
- *   of the normalized axes, in x's axis order.
+ * - x has 0 to 8 axes. y, residual, residual_out and q have its shape, each with its own strides.
+ * - gate has x's rank, with each extent equal to x's or 1. So have weight and bias, or else exactly
+ *   the extents of the normalized axes, in x's axis order. If those are the trailing axes, a weight
+ *   or bias with no more axes than they aligns from the last, as in NumPy.
  * - mean (LAYER only), variance, rstd and norm have x's shape with the normalized axes dropped, or
- *   kept with extent 1. They may have any dtype. Without y, only they and residual_out are written.
- * - Among the other tensors F32, F16 and BF16 mix freely, and F64 goes with F64 only.
+ *   kept with extent 1. Without y and q, only they and residual_out are written.
+ * - F32, F16, BF16 and F64 mix freely.
+ * - q is y quantized, before y's own rounding. Only the last axis may be normalized then. I8 and
+ *   F8_E4M3 need q_scale: F32, of x's shape but for the last extent, which divides x's and so
+ *   cuts a row into blocks. q_zero is I8, of the same shape. See docs/api.md for the arithmetic.
  * - Inputs may overlap each other and have stride 0. An output may be the very same view as x or
- *   residual. Other overlap with an output is refused if both are dense or start at one address,
- *   and otherwise undefined. Views that interleave without sharing elements are fine.
- * - Zero rows is a success, even with NULL data. */
+ *   residual, and y as weight, bias or gate. Any other byte that an output shares is refused.
+ * - An x with no elements is a success, even with NULL data, unless an empty row has statistics. */
 typedef struct {
   uint32_t struct_size; /* sizeof(normops_args) */
   normops_kind kind;
@@ -154,23 +178,30 @@ typedef struct {
   const normops_tensor *mean, *variance, *rstd, *norm;
   const normops_executor *executor;
   const void *reserved; /* NULL */
+  const normops_tensor *gate, *q, *q_scale, *q_zero;
 } normops_args;
 
 /* Never allocates when it succeeds, and uses under 32 KiB of stack. */
 NORMOPS_API normops_status NORMOPS_CALL normops_forward(const normops_args *args);
+
+/* For hosts whose every thread enters the operator. Parts 0 to parts - 1, in any order or at once,
+ * together do what normops_forward does, in near-equal shares of the rows. Ignores the executor. */
+NORMOPS_API normops_status NORMOPS_CALL normops_forward_part(const normops_args *args, size_t part,
+                                                             size_t parts);
 
 /* dy is required. dx is the gradient through y, plus dresidual_out if given, and may be the very
  * same view as either or as x. dweight has weight's shape; dbias follows the rules for bias. Each
  * output is optional and is overwritten. */
 typedef struct {
   uint32_t struct_size; /* sizeof(normops_grads) */
-  uint32_t flags;       /* 0 */
+  uint32_t flags;       /* 0 or NORMOPS_FROZEN_STATS */
   const normops_tensor *dy, *dresidual_out, *dx, *dweight, *dbias;
 } normops_grads;
 
 /* Takes the forward call's args, with x set to s and no residual. Recomputes the statistics, never
- * looks at bias or the forward outputs, and treats rounding as the identity. NORMOPS_GIVEN_STATS is
- * unsupported. Allocates scratch in proportion to dweight and dbias. */
+ * looks at bias or the forward outputs, and treats rounding as the identity. NORMOPS_GIVEN_STATS
+ * needs NORMOPS_FROZEN_STATS. A gate, an activation and q are unsupported. Allocates scratch in
+ * proportion to dweight and dbias, and uses under 32 KiB of stack. */
 NORMOPS_API normops_status NORMOPS_CALL normops_backward(const normops_args *args,
                                                          const normops_grads *grads);
 
