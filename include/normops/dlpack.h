@@ -29,9 +29,15 @@ static inline normops_dtype normops_dtype_from_dlpack(DLDataType type) {
   }
 }
 
+/* Pinned memory is ordinary host memory that a GPU's driver has locked in place. */
+static inline int normops_dlpack_is_host(DLDevice device) {
+  return device.device_type == kDLCPU || device.device_type == kDLCUDAHost ||
+         device.device_type == kDLROCMHost;
+}
+
 /* Fills tensor, which then borrows source's data. NULL strides mean dense and row-major.
  *
- * Returns NORMOPS_UNSUPPORTED for a device other than kDLCPU, vector lanes or another type, and
+ * Returns NORMOPS_UNSUPPORTED for memory that is not the host's, vector lanes or another type, and
  * NORMOPS_INVALID_ARGUMENT for a NULL pointer, an ndim outside 0 to NORMOPS_MAX_DIMS, or a
  * byte_offset past the address space. A refusal leaves tensor and normops_last_error alone. */
 static inline normops_status normops_from_dlpack(const DLTensor *source, normops_tensor *tensor) {
@@ -39,7 +45,7 @@ static inline normops_status normops_from_dlpack(const DLTensor *source, normops
   if (!source || !tensor)
     return NORMOPS_INVALID_ARGUMENT;
   dtype = normops_dtype_from_dlpack(source->dtype);
-  if (source->device.device_type != kDLCPU || dtype == 0)
+  if (!normops_dlpack_is_host(source->device) || dtype == 0)
     return NORMOPS_UNSUPPORTED;
   if (source->ndim < 0 || source->ndim > NORMOPS_MAX_DIMS || (source->ndim > 0 && !source->shape))
     return NORMOPS_INVALID_ARGUMENT;

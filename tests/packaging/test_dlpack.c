@@ -76,9 +76,19 @@ static void null_data_stays_null(void **state) {
   assert_null(accepted(&source).data);
 }
 
+static void pinned_host_memory_is_accepted(void **state) {
+  (void)state;
+  const DLDeviceType devices[] = {kDLCUDAHost, kDLROCMHost};
+  DLTensor source = DENSE;
+  for (size_t i = 0; i < sizeof devices / sizeof *devices; i++) {
+    source.device.device_type = devices[i];
+    assert_ptr_equal(accepted(&source).data, data);
+  }
+}
+
 static void other_devices_are_refused(void **state) {
   (void)state;
-  const DLDeviceType devices[] = {kDLCUDA, kDLCUDAHost, kDLOpenCL, kDLMetal, kDLROCM};
+  const DLDeviceType devices[] = {kDLCUDA, kDLCUDAManaged, kDLOpenCL, kDLMetal, kDLROCM};
   DLTensor source = DENSE;
   for (size_t i = 0; i < sizeof devices / sizeof *devices; i++) {
     source.device.device_type = devices[i];
@@ -117,6 +127,7 @@ int main(void) {
                                      cmocka_unit_test(each_float_type_is_mapped),
                                      cmocka_unit_test(every_rank_is_accepted),
                                      cmocka_unit_test(null_data_stays_null),
+                                     cmocka_unit_test(pinned_host_memory_is_accepted),
                                      cmocka_unit_test(other_devices_are_refused),
                                      cmocka_unit_test(lanes_and_other_types_are_refused),
                                      cmocka_unit_test(malformed_tensors_are_refused)};
