@@ -81,3 +81,5 @@ if(NORMOPS_FUZZ)
   target_link_libraries(fuzz_descriptors PRIVATE normops_static)
   target_link_options(fuzz_descriptors PRIVATE -fsanitize=fuzzer)
 endif()
+
+add_subdirectory(compat)
