@@ -45,6 +45,9 @@ target_sources(test_guest PRIVATE support/allocator.c)
 add_suite(refusals test_support normops)
 add_suite(threads test_support normops)
 
+add_suite(overlap_solver)
+target_sources(test_overlap_solver PRIVATE ${PROJECT_SOURCE_DIR}/src/api/overlap.c)
+
 add_suite(early_constructor normops_static)
 target_link_options(test_early_constructor PRIVATE LINKER:--gc-sections)
 
@@ -54,7 +57,7 @@ target_sources(test_loading PRIVATE support/allocator.c)
 target_compile_definitions(test_loading PRIVATE
   LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
 
-foreach(suite refusals threads early_constructor loading)
+foreach(suite refusals threads overlap_solver early_constructor loading)
   add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
 set_tests_properties(threads loading PROPERTIES LABELS threads)
