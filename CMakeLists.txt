@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(normops LANGUAGES C DESCRIPTION "RMS, fused add + RMS, layer and L2 norms for CPUs")
 # Not project(VERSION), which would also become the version of a parent project that has none.
-set(PROJECT_VERSION 1.0.0)
+set(PROJECT_VERSION 1.1.0)
 set(normops_abi_version 1)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -10,12 +10,17 @@ endif()
 
 option(NORMOPS_WERROR "Treat warnings as errors" OFF)
 option(NORMOPS_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(NORMOPS_USE_DEPENDENCIES "Use SIMDe and cpu_features where they are installed" ON)
 
+include(cmake/architecture.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/objects.cmake)
 add_subdirectory(src)
 include(cmake/libraries.cmake)
 if(NORMOPS_INSTALL)
   include(cmake/install.cmake)
+elseif(NOT PROJECT_IS_TOP_LEVEL)
+  message(STATUS "normops: set NORMOPS_INSTALL to ON if you install or export targets that link it")
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,37 +1,51 @@
-# Defines NORMOPS_X86, NORMOPS_ARM64, normops_simde and, on x86, normops_cpu_features.
-
-# Ask the compiler: CMAKE_SYSTEM_PROCESSOR names the kernel's architecture in a 32-bit container.
-include(CheckSourceCompiles)
-check_source_compiles(C "#if !defined(__x86_64__) && !defined(__i386__)
-                         #error
-                         #endif
-                         int main(void) { return 0; }" NORMOPS_X86)
-check_source_compiles(C "#ifndef __aarch64__
-                         #error
-                         #endif
-                         int main(void) { return 0; }" NORMOPS_ARM64)
-
-# SIMDe is only headers, so the host's copy serves a cross build too. It is reached through a link,
-# which keeps the headers beside it off the include path.
-find_path(NORMOPS_SIMDE_DIR simde/simde-common.h REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
-file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/simde")
-file(CREATE_LINK "${NORMOPS_SIMDE_DIR}/simde" "${PROJECT_BINARY_DIR}/simde/simde" SYMBOLIC)
+# Defines normops_simde and normops_cpu_features, which are empty where the compiler's own
+# intrinsics and CPU query take their place, and lists what the libraries must link and carry.
 add_library(normops_simde INTERFACE)
-target_include_directories(normops_simde SYSTEM INTERFACE "${PROJECT_BINARY_DIR}/simde")
-
+add_library(normops_cpu_features INTERFACE)
+set(normops_has_simde OFF)
 set(normops_bundled_objects "")
-set(normops_private_libraries m)
+set(normops_private_libraries "")
+if(UNIX)
+  list(APPEND normops_private_libraries m)
+endif()
+if(CMAKE_SYSTEM_NAME MATCHES "Linux|BSD")
+  list(APPEND normops_private_libraries pthread) # a part of libc since glibc 2.34
+endif()
+if(NOT NORMOPS_USE_DEPENDENCIES)
+  return()
+endif()
+
+# SIMDe is only headers, so the host's copy serves a cross build too.
+find_path(NORMOPS_SIMDE_DIR simde/simde-common.h CMAKE_FIND_ROOT_PATH_BOTH)
+if(NORMOPS_SIMDE_DIR)
+  set(normops_has_simde ON)
+  set(simde_dir "${NORMOPS_SIMDE_DIR}")
+  if(CMAKE_CROSSCOMPILING AND CMAKE_HOST_UNIX) # keep the host's other headers off the include path
+    set(simde_dir "${PROJECT_BINARY_DIR}/simde")
+    file(MAKE_DIRECTORY "${simde_dir}")
+    file(CREATE_LINK "${NORMOPS_SIMDE_DIR}/simde" "${simde_dir}/simde" SYMBOLIC)
+  endif()
+  target_include_directories(normops_simde SYSTEM INTERFACE "${simde_dir}")
+  target_compile_definitions(normops_simde INTERFACE NORMOPS_USE_SIMDE)
+else()
+  message(STATUS "normops: SIMDe is not installed, so the compiler's own intrinsics are used")
+endif()
+
 if(NOT NORMOPS_X86)
   return()
 endif()
 
-find_path(NORMOPS_CPU_FEATURES_DIR cpuinfo_x86.h PATH_SUFFIXES cpu_features REQUIRED)
-find_library(NORMOPS_CPU_FEATURES_LIBRARY NAMES libcpu_features.a cpu_features NAMES_PER_DIR REQUIRED)
-add_library(normops_cpu_features INTERFACE)
+find_path(NORMOPS_CPU_FEATURES_DIR cpuinfo_x86.h PATH_SUFFIXES cpu_features)
+find_library(NORMOPS_CPU_FEATURES_LIBRARY NAMES libcpu_features.a cpu_features NAMES_PER_DIR)
+if(NOT NORMOPS_CPU_FEATURES_DIR OR NOT NORMOPS_CPU_FEATURES_LIBRARY)
+  message(STATUS "normops: cpu_features is not installed, so the compiler's own CPU query is used")
+  return()
+endif()
 target_include_directories(normops_cpu_features SYSTEM INTERFACE "${NORMOPS_CPU_FEATURES_DIR}")
+target_compile_definitions(normops_cpu_features INTERFACE NORMOPS_USE_CPU_FEATURES)
 
-# Some distributions ship it only as a shared library.
-if(NOT NORMOPS_CPU_FEATURES_LIBRARY MATCHES "\\.a$")
+# Some distributions ship it only as a shared library, and only ELF objects can be merged.
+if(NOT NORMOPS_CPU_FEATURES_LIBRARY MATCHES "\\.a$" OR APPLE OR WIN32)
   list(APPEND normops_private_libraries "${NORMOPS_CPU_FEATURES_LIBRARY}")
   return()
 endif()

@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-install(TARGETS normops normops_static EXPORT normops
+install(TARGETS ${normops_libraries} EXPORT normops
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES cmake/third-party-notices.txt TYPE DOC)
@@ -11,6 +11,8 @@ set(config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/normops")
 set(version_file "${PROJECT_BINARY_DIR}/normopsConfigVersion.cmake")
 write_basic_package_version_file("${version_file}" COMPATIBILITY SameMajorVersion)
 install(EXPORT normops NAMESPACE normops:: FILE normopsConfig.cmake DESTINATION "${config_dir}")
+# For a parent project that exports its own targets from the build tree.
+export(EXPORT normops NAMESPACE normops:: FILE "${PROJECT_BINARY_DIR}/normopsTargets.cmake")
 install(FILES "${version_file}" DESTINATION "${config_dir}")
 
 # normops.pc finds the prefix from its own place, so an installation can be moved. An absolute
@@ -24,7 +26,7 @@ else()
 endif()
 cmake_path(APPEND pc_libdir "\${prefix}" "${CMAKE_INSTALL_LIBDIR}")
 cmake_path(APPEND pc_includedir "\${prefix}" "${CMAKE_INSTALL_INCLUDEDIR}")
-list(TRANSFORM normops_private_libraries PREPEND -l REGEX "^[^/]" OUTPUT_VARIABLE pc_private)
+list(TRANSFORM normops_private_libraries PREPEND -l REGEX "^[a-z]+$" OUTPUT_VARIABLE pc_private)
 list(JOIN pc_private " " pc_private)
 
 set(pc_file "${PROJECT_BINARY_DIR}/normops.pc")

@@ -35,8 +35,14 @@
 #include <stdint.h>
 #include <string.h>
 
+/* On Windows, a client of the DLL may define NORMOPS_DLL to spare each call a jump. The CMake
+ * target does so. Without it, the declarations suit both the DLL and the static library. */
 #ifndef NORMOPS_API
-#if defined(__GNUC__)
+#if defined(_WIN32) && defined(NORMOPS_BUILDING_DLL)
+#define NORMOPS_API __declspec(dllexport)
+#elif defined(_WIN32) && defined(NORMOPS_DLL)
+#define NORMOPS_API __declspec(dllimport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define NORMOPS_API __attribute__((visibility("default")))
 #else
 #define NORMOPS_API
@@ -44,7 +50,9 @@
 #endif
 
 /* The platform's C calling convention, whatever default the client is compiled with. */
-#if defined(__GNUC__) && defined(__i386__)
+#if defined(_MSC_VER)
+#define NORMOPS_CALL __cdecl
+#elif defined(__GNUC__) && defined(__i386__)
 #define NORMOPS_CALL __attribute__((cdecl))
 #else
 #define NORMOPS_CALL

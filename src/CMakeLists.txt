@@ -2,7 +2,7 @@
 
 set(normops_objects "")
 
-function(normops_add_objects target)
+function(add_old_objects target)
   add_library(${target} OBJECT ${ARGN})
   set_target_properties(${target} PROPERTIES C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF
                         POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
@@ -19,8 +19,8 @@ function(normops_add_objects target)
   set(normops_objects ${normops_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()
 
-macro(normops_add_tier name vocabulary)
-  normops_add_objects(normops_${name} kernels/tier.c)
+macro(add_old_tier name vocabulary)
+  add_old_objects(normops_${name} kernels/tier.c)
   target_link_libraries(normops_${name} PRIVATE normops_simde)
   # Even for Debug, as unoptimized kernels would break the limit on the stack.
   target_compile_options(normops_${name} PRIVATE -O2)
@@ -34,7 +34,7 @@ macro(normops_add_tier name vocabulary)
                              NORMOPS_VOCABULARY="simd/${vocabulary}")
 endmacro()
 
-normops_add_objects(normops_front backward.c batch.c channel_sums.c channels.c check.c dispatch.c
+add_old_objects(normops_front backward.c batch.c channel_sums.c channels.c check.c dispatch.c
                     elements.c error.c exact.c flow.c forward.c kernels/cuts.c matrix_calls.c
                     overlap.c plan.c row_calls.c rows.c tensor_calls.c walk.c)
 set(compact -fno-align-functions -fno-align-jumps -fno-align-loops -fno-inline-functions) # for size
@@ -47,7 +47,8 @@ set_source_files_properties(batch.c check.c forward.c kernels/cuts.c matrix_call
 # These can be small, as they leave their long loops to the kernels.
 set_source_files_properties(channel_sums.c channels.c dispatch.c
                             PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
-normops_add_tier(scalar scalar.h)
+set(normops_objects "")
+add_old_tier(scalar scalar.h)
 
 if(NORMOPS_X86)
   target_link_libraries(normops_front PRIVATE normops_cpu_features)
@@ -55,12 +56,12 @@ if(NORMOPS_X86)
   target_compile_options(normops_front PRIVATE $<$<C_COMPILER_ID:GNU>:-mtls-dialect=gnu2>)
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  normops_add_tier(sse4 sse4.h -msse4.1)
-  normops_add_tier(avx2 avx2.h ${avx2})
-  normops_add_tier(avx512 avx512.h ${avx512})
-  normops_add_tier(avx512bf16 avx512.h ${avx512} -mavx512bf16)
+  add_old_tier(sse4 sse4.h -msse4.1)
+  add_old_tier(avx2 avx2.h ${avx2})
+  add_old_tier(avx512 avx512.h ${avx512})
+  add_old_tier(avx512bf16 avx512.h ${avx512} -mavx512bf16)
 elseif(NORMOPS_ARM64)
-  normops_add_tier(neon neon.h)
+  add_old_tier(neon neon.h)
 endif()
 
 set(normops_objects ${normops_objects} PARENT_SCOPE)
