@@ -31,7 +31,11 @@ endfunction()
 # normops_add_front(TARGET): everything but the kernels.
 function(normops_add_front target)
   include("${normops_SOURCE_DIR}/src/sources.cmake")
-  normops_add_objects(${target} ${normops_front_sources} platform/cpu.c platform/message.c)
+  list(APPEND normops_front_sources platform/cpu.c platform/message.c)
+  if(NORMOPS_WASM OR (MINGW AND CMAKE_SIZEOF_VOID_P EQUAL 8))
+    list(APPEND normops_front_sources platform/fma.c)
+  endif()
+  normops_add_objects(${target} ${normops_front_sources})
   target_link_libraries(${target} PRIVATE normops_cpu_features)
   target_compile_definitions(${target} PRIVATE NORMOPS_VERSION="${PROJECT_VERSION}")
   # Vector loads of fields that were just stored one by one would stall a short call.
