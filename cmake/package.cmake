@@ -1,9 +1,13 @@
-# `cpack` in the build directory makes a tarball and a .deb.
-set(CPACK_GENERATOR TGZ DEB)
+# `cpack` in the build directory makes a tarball and, on Linux, a .deb.
+set(CPACK_GENERATOR TGZ)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
 set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})
 set(CPACK_PACKAGE_CONTACT "normops maintainers")
 set(CPACK_PACKAGE_DESCRIPTION "The shared and static libraries, with their headers.")
-set(CPACK_PACKAGE_FILE_NAME normops-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_FILE_NAME normops-${PROJECT_VERSION}-${system}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
