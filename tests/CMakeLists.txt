@@ -86,3 +86,4 @@ if(NORMOPS_FUZZ)
 endif()
 
 add_subdirectory(compat)
+add_subdirectory(platform)

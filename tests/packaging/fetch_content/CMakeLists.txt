@@ -4,6 +4,13 @@ project(parent LANGUAGES C)
 include(CTest) # turns BUILD_TESTING on, which must not bring in the tests of normops
 include(FetchContent)
 
+# Flags that would change results, lose unwind tables or turn on flush-to-zero, by every route.
+string(APPEND CMAKE_C_FLAGS " -ffast-math -fno-asynchronous-unwind-tables")
+string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Ofast")
+add_compile_options(-Ofast -ffp-contract=fast)
+add_link_options(-funsafe-math-optimizations)
+set(NORMOPS_INSTALL ON)
+
 # Lists NAME=VALUE for the cache, the CMAKE_ variables and this directory's flags, but for the
 # entries that belong to normops or FetchContent.
 function(list_settings result)
@@ -38,3 +45,9 @@ endif()
 
 add_executable(client ../client.c)
 target_link_libraries(client PRIVATE normops::normops)
+
+add_library(engine STATIC ../client.c)
+target_link_libraries(engine PRIVATE normops::normops_static)
+install(TARGETS engine EXPORT engine)
+install(EXPORT engine FILE engineConfig.cmake DESTINATION lib/cmake/engine)
+export(EXPORT engine)
