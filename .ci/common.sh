@@ -9,7 +9,7 @@ need_build_packages libcmocka-dev git pkgconf
 work=$PWD/build-ci
 prefix=$work/prefix
 mkdir -p "$work"
-CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
+CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 export CMAKE_BUILD_PARALLEL_LEVEL CMAKE_EXPORT_COMPILE_COMMANDS=ON
 
 warnings=(-Wall -Wextra -Werror)
@@ -36,11 +36,14 @@ build() {
 }
 
 # run_tests BUILD [OPTION...]
-run_tests() { ctest --test-dir "$@" --parallel "$(nproc)" --output-on-failure --no-tests=error; }
+run_tests() {
+  ctest --test-dir "$@" --parallel "$CMAKE_BUILD_PARALLEL_LEVEL" --output-on-failure --no-tests=error
+}
 
 # tidy [OPTION...]: runs clang-tidy on the files named on standard input.
 tidy() {
-  xargs -P "$(nproc)" -I {} clang-tidy --quiet {} "$@" 2>&1 | sed '/ warnings* generated\.$/d'
+  xargs -P "$CMAKE_BUILD_PARALLEL_LEVEL" -I {} clang-tidy --quiet {} "$@" 2>&1 |
+    sed '/ warnings* generated\.$/d'
 }
 
 need_micromamba() {
@@ -50,6 +53,42 @@ need_micromamba() {
 }
 
 build_release() { build . build -DBUILD_TESTING=ON; }
+
+# build_targets BUILD TARGET...
+build_targets() { quietly cmake --build "$1" --target "${@:2}"; }
+
+# configure_variant BUILD TIERS [OPTION...]: a build that compiles the front and the tiers that the
+# pattern TIERS matches, and borrows the other tiers from the release build.
+configure_variant() {
+  build_release
+  configure . "$1" -DCMAKE_PROJECT_normops_INCLUDE="$PWD/.ci/borrow.cmake" -DOWN_TIERS="$2" "${@:3}"
+}
+
+# Builds $parent_library as the subproject of a parent that has hostile flags, where neither SIMDe
+# nor cpu_features can be found. FetchContent sees only what is committed.
+# shellcheck disable=SC2034 # for the stages
+parent_library=$work/parent/_deps/normops-build/libnormops.so
+build_parent() {
+  build tests/packaging/fetch_content "$work/parent" -DREPOSITORY="file://$PWD" \
+    -DCOMMIT="$(git rev-parse HEAD)" -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF
+  ! grep -qE 'NORMOPS_USE_(SIMDE|CPU_FEATURES)' "$work/parent/compile_commands.json" ||
+    fail "the parent's build found a dependency"
+}
+
+# Prints the x86 tiers that this machine can run.
+host_tiers() {
+  local tier
+  for tier in scalar sse4 avx2 avx512 avx512bf16; do
+    [[ $(NORMOPS_ISA=$tier build/tests/output_hash) != "isa $tier"$'\n'* ]] || echo "$tier"
+  done
+}
+
+# Prints the functions that the header declares.
+declared_functions() {
+  sed -nE 's/^NORMOPS_API .*NORMOPS_CALL (normops_\w+)\(.*/\1/p' include/normops.h | sort
+}
+
+project_version() { sed -nE 's/^set\(PROJECT_VERSION (.*)\)$/\1/p' CMakeLists.txt; }
 
 # Installs the release build where CMake, pkg-config and the loader will find it.
 install_release() {
@@ -67,18 +106,15 @@ use_python() {
   quietly pip install -r .ci/requirements.txt
 }
 
-# emulated_hash TIER COMMAND...: checks that output_hash passes on that tier, and gives the bits
-# that this machine gives. sse4 has no FMA, so it is compared with this machine's sse4.
+# emulated_hash TIER COMMAND...: checks that an output_hash passes on that tier, and gives the bits that
+# the release build gives here. Tiers without FMA are compared with its sse4.
 emulated_hash() {
-  local tier=$1 native expected actual
+  local tier=$1 native=scalar expected actual
   shift
-  if [[ $tier == sse4 ]]; then
-    native=$(NORMOPS_ISA=sse4 build/tests/output_hash)
-  else
-    native=$(build/tests/output_hash)
-  fi
-  expected="isa $tier"$'\n'$(grep '^hash ' <<<"$native")
-  actual=$("$@" 2>"$work/emulator.log") || fail "$* failed: $actual $(<"$work/emulator.log")"
+  [[ $tier != @(sse4|simd128) ]] || native=sse4
+  expected="isa $tier"$'\n'$(NORMOPS_ISA=$native build/tests/output_hash | grep '^hash ')
+  actual=$("$@" 2>"$work/emulator.log" | tr -d '\r') ||
+    fail "$* failed: $actual $(<"$work/emulator.log")"
   [[ $actual == "$expected" ]] || fail "$* printed"$'\n'"$actual"$'\n'"instead of"$'\n'"$expected"
   echo "${actual//$'\n'/, }: ${*:1:3}"
 }
