@@ -3,10 +3,14 @@ find_package(benchmark REQUIRED)
 find_package(dnnl 3.9 CONFIG QUIET) # Debian's is older, and has no RMS norm
 set(NORMOPS_BENCH_PYTHON "" CACHE FILEPATH "A Python that has PyTorch, ONNX Runtime and ONNX")
 
-add_executable(normops_bench cases.cc copy.cc cores.cc main.cc measure.cc ours.cc output.cc
-                             plain.cc problem.cc reference.cc)
+add_executable(normops_bench copy.cc cores.cc main.cc measure.cc ours.cc output.cc plain.cc
+                             problem.cc quantized.cc reference.cc suites/costs.cc suites/fusions.cc
+                             suites/rows.cc suites/sweep.cc suites/tasks.cc)
 set_target_properties(normops_bench PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
-target_link_libraries(normops_bench PRIVATE normops::normops benchmark::benchmark ${CMAKE_DL_LIBS})
+# It loads the library at run time, so it can be built without it.
+target_include_directories(normops_bench PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_compile_definitions(normops_bench PRIVATE LIBRARY="$<TARGET_FILE:normops>")
+target_link_libraries(normops_bench PRIVATE benchmark::benchmark ${CMAKE_DL_LIBS})
 # The flag, not CMake's OpenMP target: that names the system's runtime, and a peer brings its own.
 target_compile_options(normops_bench PRIVATE -fopenmp)
 target_link_options(normops_bench PRIVATE -fopenmp)
@@ -27,7 +31,7 @@ if(NORMOPS_BENCH_PYTHON)
   # finds its own through the executable's RPATH, which a RUNPATH would not lend it.
   set_target_properties(normops_bench PROPERTIES BUILD_RPATH "${Python3_LIBRARY_DIRS}")
   target_link_options(normops_bench PRIVATE LINKER:--disable-new-dtags)
-  string(APPEND rivals ,torch,ort)
+  string(APPEND rivals ,torch,compile,ort)
 endif()
 
 if(dnnl_FOUND)

@@ -1,46 +1,77 @@
-// What is measured: the description of a case, and the list of them all.
+// What is measured: the description of a case. suites/ lists them.
 #pragma once
 
 #include <normops.h>
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 using Shape = std::vector<int64_t>;
 
-enum class Norm { rms, fused, layer, l2 };
+enum class Norm { rms, layer, l2 };
+
+enum class Add {
+  none,
+  in_place, // the residual gets the sum, and x gets y
+  beside_y, // the residual gets the sum, and y has a buffer of its own
+  read_only // the sum is not kept
+};
 
 // One normalization, whoever computes it.
 struct Task {
   Norm norm = Norm::rms;
-  normops_dtype dtype = NORMOPS_F32;
-  Shape shape;
-  Shape x_strides;                                    // empty: dense
-  Shape y_strides;                                    // empty: dense
-  std::vector<int32_t> axes;                          // empty: the last
-  Shape weight_shape;                                 // empty: the last extent
-  normops_dtype weight_dtype = 0, residual_dtype = 0; // 0: dtype
+  Add add = Add::none;
   uint32_t flags = 0;
-  double weight_offset = 0;
-  float mean = 0, spread = 1; // of x, which is normally distributed
-  bool affine = true;         // false: every weight is 1 and every bias 0
-  bool tensor_call = false;   // false: our row call, which only a dense, plain matrix may ask for
   bool backward = false;
-  bool consumer = false; // every call is followed by a read of y
+  bool row_call = false; // which only a dense, plain matrix may ask for
   int threads = 1;
+  // "group", "instance" or "batch", if PyTorch has that operator for these axes and weights.
+  std::string torch_operator;
+
+  Shape shape;
+  std::vector<int32_t> axes;                    // empty: the last
+  Shape x_strides, y_strides, residual_strides; // empty: dense. dy and dx have y's.
+  int64_t y_within_x = 0;                       // if not 0, y starts so many elements after x
+  Shape weight_shape;                           // empty: the last extent
+
+  normops_dtype dtype = NORMOPS_F32;
+  normops_dtype y_dtype = 0, weight_dtype = 0; // 0: dtype. dy has y's, given statistics weight's.
+  normops_dtype q_dtype = 0;                   // if not 0, q is written instead of y
+  int64_t q_block = 0;                         // 0: the row
+
+  bool weighted = true; // RMS has a weight, and LAYER a bias too
+  bool gate = false, rstd = false;
+  double weight_offset = 0;
+
+  double mean = 0, spread = 1; // of x, which is normally distributed
+  bool nan_rows = false;       // each row of a dense x starts with a NaN
+  bool unit_weights = false;   // every weight is 1 and every bias 0
+};
+
+// Another call of ours, to say what a case costs. Of a name's several tasks, the slowest counts.
+struct Base {
+  std::string name;
+  Task task;
 };
 
 struct Case {
-  std::string name; // suite/norm/type/label
+  std::string name; // suite/family/type/shape, and perhaps /tag
   Task task;
-  std::vector<std::string> rivals; // the contenders beside ours
-  std::optional<Task> base = {};   // what the rival "base" computes; none: the task, by row call
-  int turn_factor = 1;             // a small difference of two times needs more turns
-  bool timed = true;               // false: only the errors are wanted
+  std::vector<std::string> rivals = {};
+  std::vector<Base> bases = {};
+  int turn_factor = 1; // a small difference of two times needs more turns
+  bool timed = true;   // false: only the errors are wanted
 };
 
 std::vector<Case> all_cases();
-const char *norm_name(Norm norm);
-const char *dtype_name(normops_dtype dtype);
+
+inline const char *norm_name(Norm norm) {
+  const char *const names[] = {"rms", "layer", "l2"};
+  return names[static_cast<int>(norm)];
+}
+
+inline const char *dtype_name(normops_dtype dtype) {
+  const char *const names[] = {"f32", "f16", "bf16", "f64", "i8", "f8", "q8_0", "q8_k"};
+  return names[dtype - NORMOPS_F32];
+}

@@ -4,6 +4,12 @@
 #include "problem.h"
 
 #include <functional>
+#include <stdexcept>
+
+// Thrown by a call that normops refuses.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 struct Contender {
   std::string name; // of a name's several methods, the fastest counts
@@ -14,20 +20,19 @@ struct Contender {
 };
 using Contenders = std::vector<Contender>;
 
-// library is the path of another build of libnormops.so, or empty for the linked one.
+// library is the path of a libnormops.so.
 Contender normops_contender(const std::string &name, const Problem &problem,
-                            const std::string &library = "");
-Contender row_contender(const std::string &name, const Problem &problem);
+                            const std::string &library);
+std::string normops_version_of(const std::string &library);
+
 Contender plain_contender(const Problem &problem);
 
 // The copies compute no norm, and are checked as they are made.
 Contenders copy_contenders(Problem &problem);
-// Reads every byte of a dense tensor, as the next layer of a model would.
-void consume(const normops_tensor &tensor);
 
 Contenders onednn_contenders(Problem &problem);
 std::string onednn_version();
 
-// name is "torch" or "ort".
+// name is "torch", "compile" or "ort".
 Contenders python_contenders(const std::string &name, const Problem &problem);
 std::string python_version(const std::string &name);

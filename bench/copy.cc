@@ -1,8 +1,6 @@
 // Moving the bytes without computing anything: the ceiling for a norm that is bound by memory.
 #include "contenders.h"
 
-#include <benchmark/benchmark.h>
-
 #include <cstring>
 #include <stdexcept>
 
@@ -63,14 +61,4 @@ Contenders copy_contenders(Problem &problem) {
   add("stream", streaming_copy);
 #endif
   return contenders;
-}
-
-void consume(const normops_tensor &tensor) {
-  using Word [[gnu::may_alias]] = uint64_t;
-  const Word *words = static_cast<const Word *>(tensor.data);
-  const size_t count = span_bytes(tensor) / sizeof(Word);
-  uint64_t sum = 0;
-  for (size_t i = 0; i < count; i++)
-    sum += words[i];
-  benchmark::DoNotOptimize(sum);
 }

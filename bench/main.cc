@@ -14,14 +14,18 @@
 namespace {
 
 const char *const usage = R"(usage: normops_bench [OPTION]... [REGEX]
-Runs the cases whose suite/norm/type/shape matches REGEX. Prints our time, then each rival's time
-per byte over ours: above 1, ours is faster. PEER is the fastest of onednn, torch and ort.
+Checks and times the cases whose suite/family/type/shape/tag matches REGEX. Prints our time, then
+each rival's time over ours: above 1, ours is faster. PEER is the fastest peer, and cost/NAME is our
+time over that of another call of ours. Fails if normops refuses a case or gets it wrong.
 
-  --rivals=A,B   of onednn, torch, ort, plain, copy, base; by default all that this build has
-  --other=PATH   run another build of libnormops.so too, as the rival "other"
-  --turns=N      take the median of N turns, at least 2 (9)
-  --json=FILE    write every result to FILE
-  --list         name the cases and stop
+  --rivals=A,B    of onednn, torch, compile, ort, plain, copy, base; by default all that are built
+  --library=PATH  the libnormops.so to time; by default that of this build
+  --other=PATH    run another libnormops.so too, as the rival "other"
+  --turns=N       take the median of N turns, at least 2 (11)
+  --quick         take 5 turns of 1 ms, not of 2 ms
+  --check         check the outputs, and time nothing
+  --json=FILE     write every result to FILE
+  --list          name the cases and stop
 )";
 
 struct Options {
@@ -39,19 +43,26 @@ std::set<std::string> split(const std::string &text) {
 }
 
 Options parse(int argc, char **argv) {
-  const option known[] = {{"rivals", required_argument, nullptr, 'r'},
-                          {"other", required_argument, nullptr, 'o'},
-                          {"turns", required_argument, nullptr, 't'},
-                          {"json", required_argument, nullptr, 'j'},
-                          {"list", no_argument, nullptr, 'l'},
-                          {"help", no_argument, nullptr, 'h'},
-                          {}};
+  const option known[] = {
+      {"rivals", required_argument, nullptr, 'r'}, {"library", required_argument, nullptr, 'L'},
+      {"quick", no_argument, nullptr, 'q'},        {"check", no_argument, nullptr, 'c'},
+      {"other", required_argument, nullptr, 'o'},  {"turns", required_argument, nullptr, 't'},
+      {"json", required_argument, nullptr, 'j'},   {"list", no_argument, nullptr, 'l'},
+      {"help", no_argument, nullptr, 'h'},         {}};
   const std::set<std::string> built = split(RIVALS);
   Options options;
   options.settings.rivals = built;
+  options.settings.library = LIBRARY;
+  bool check_only = false;
   for (int letter = 0; (letter = getopt_long(argc, argv, "", known, nullptr)) != -1;) {
     if (letter == 'r')
       options.settings.rivals = split(optarg);
+    else if (letter == 'L')
+      options.settings.library = optarg;
+    else if (letter == 'q')
+      std::tie(options.settings.turns, options.settings.turn_seconds) = std::pair(5, 0.001);
+    else if (letter == 'c')
+      check_only = true;
     else if (letter == 'o')
       options.settings.other_library = optarg;
     else if (letter == 't')
@@ -68,15 +79,16 @@ Options parse(int argc, char **argv) {
   for (const std::string &rival : options.settings.rivals)
     if (!built.count(rival))
       throw std::invalid_argument("this build's rivals are " RIVALS ", not " + rival);
+  if (check_only)
+    options.settings.turns = 0;
   if (argc > optind)
     options.pattern = argv[optind];
   return options;
 }
 
-std::map<std::string, std::string> context([[maybe_unused]] const Settings &settings) {
-  std::map<std::string, std::string> versions = {
-      {"ours", std::string(normops_version()) + " (" + normops_isa() + ")"},
-      {"compiler", COMPILER}};
+std::map<std::string, std::string> context(const Settings &settings) {
+  std::map<std::string, std::string> versions = {{"ours", normops_version_of(settings.library)},
+                                                 {"compiler", COMPILER}};
 #ifdef WITH_ONEDNN
   versions["onednn"] = onednn_version();
 #endif
@@ -98,6 +110,7 @@ void run(const Options &options) {
   }
   Table table;
   bool matched = false;
+  int faults = 0;
   for (const Case &a_case : all_cases()) {
     if (!std::regex_search(a_case.name, pattern))
       continue;
@@ -109,6 +122,8 @@ void run(const Options &options) {
     try {
       const std::vector<Result> results = measure(a_case, options.settings);
       table.print_row(a_case, results);
+      for (const Result &result : results)
+        faults += !result.fault.empty() && (result.name == "ours" || result.base);
       if (json.is_open())
         write_json(json, a_case, results);
     } catch (const std::exception &failure) {
@@ -118,6 +133,8 @@ void run(const Options &options) {
   if (!matched)
     throw std::invalid_argument("no case matches " + options.pattern);
   table.print_summary();
+  if (faults)
+    throw std::runtime_error("normops refused or miscomputed " + std::to_string(faults) + " calls");
 }
 
 } // namespace

@@ -9,24 +9,31 @@
 #include <omp.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <list>
 #include <optional>
+#include <sstream>
 #include <stdexcept>
 
 namespace {
 
-using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
 
-constexpr double turn_seconds = 0.003;
-constexpr auto warm_up_time = 2ms;
-constexpr int64_t beyond_caches = int64_t{64} << 20;
+constexpr int64_t beyond_caches = int64_t{32} << 20; // bytes of x
 
 // Loose enough for a peer that rounds after every step, far too tight for a wrong formula.
-double tolerance(const Task &task, const std::string &contender) {
-  const double by_type[] = {0x1p-14, 0x1p-8, 0x1p-5};
+double tolerance(const Problem &problem, const std::string &contender) {
+  const double by_type[] = {0x1p-14, 0x1p-8, 0x1p-5, 0x1p-36, 0x1p-5, 0x1.1p-4, 0x1p-5, 0x1p-5};
+  const auto of = [&](const normops_tensor &tensor) {
+    return tensor.data ? by_type[tensor.dtype - NORMOPS_F32] : 0;
+  };
+  const double loosest = std::max({of(problem.x), of(problem.y), of(problem.dweight)});
   // PyTorch adds up the rows of a layer norm's dweight in the data's own type.
-  return by_type[task.dtype - NORMOPS_F32] * (task.backward && contender == "torch" ? 8 : 1);
+  const double torch_factor = problem.task.backward ? 8 : 2;
+  return loosest * (contender == "torch" ? torch_factor : 1) + of(problem.q);
 }
 
 Contenders prepare_rival(const std::string &name, Problem &problem) {
@@ -39,44 +46,46 @@ Contenders prepare_rival(const std::string &name, Problem &problem) {
     return onednn_contenders(problem);
 #endif
 #ifdef WITH_PYTHON
-  if (name == "torch" || name == "ort")
+  if (name == "torch" || name == "compile" || name == "ort")
     return python_contenders(name, problem);
 #endif
   throw std::runtime_error("this build has no rival " + name);
 }
 
-// A peer that allocates grows the heap during its first few calls, and pays for the new pages.
-void settle_heap(const Contender &contender) {
+// A first idea of a call's time. A peer that allocates grows the heap during its first few calls,
+// and pays for the new pages, so this goes on until that is over.
+double rehearse(const Contender &contender) {
   const auto page_faults = [] {
     rusage usage = {};
     getrusage(RUSAGE_SELF, &usage);
     return usage.ru_minflt;
   };
-  for (int calls = 0, quiet_calls = 0; calls < 20 && quiet_calls < 2; calls++) {
+  double least = INFINITY, total = 0;
+  for (int calls = 0, quiet_calls = 0; calls < 20 && (quiet_calls < 2 || total < 0.002); calls++) {
     const long before = page_faults();
+    const Clock::time_point start = Clock::now();
     contender.call();
+    const double seconds = Seconds(Clock::now() - start).count();
+    least = std::min(least, seconds);
+    total += seconds;
     quiet_calls = page_faults() == before ? quiet_calls + 1 : 0;
   }
+  return least;
 }
 
-void take_turn(benchmark::State &state, const Contender &contender, const Problem &problem) {
-  const bool consumer = problem.task.consumer;
-  const auto call = [&] {
-    contender.call();
-    if (consumer)
-      consume(problem.y);
-  };
+void take_turn(benchmark::State &state, const Contender &contender, const Problem &problem,
+               Seconds warm_up) {
   std::optional<SeparateCores> cores;
   if (problem.task.threads > 1)
     cores.emplace();
   // Brings the caches to the state in which this contender, not the last one, leaves them.
-  if (consumer || problem.bytes_moved() < beyond_caches) {
-    const auto end = std::chrono::steady_clock::now() + warm_up_time;
-    for (int calls = 0; calls < 2 || std::chrono::steady_clock::now() < end; calls++)
-      call();
+  if (span_bytes(problem.x) < beyond_caches) {
+    const auto end = Clock::now() + warm_up;
+    for (int calls = 0; calls < 2 || Clock::now() < end; calls++)
+      contender.call();
   }
   while (state.KeepRunning())
-    call();
+    contender.call();
 }
 
 // Each benchmark is named for the index of its result.
@@ -99,12 +108,69 @@ void check_no_drift(const Problem &problem) {
   for (const normops_tensor &tensor : {problem.x, problem.residual}) {
     int64_t ordinary = 0;
     for (int64_t i = 0; i < problem.cols; i++) {
-      const float size = std::abs(load(tensor, i));
-      ordinary += size >= 0x1p-14F && size < 0x1p30F;
+      const double size = std::abs(load(tensor, i));
+      ordinary += size >= 0x1p-14 && size < 0x1p30;
     }
     if (ordinary < problem.cols * 9 / 10)
       throw std::runtime_error("fused add drifted out of the ordinary range");
   }
+}
+
+Result check(const Contender &contender, const Problem &problem, const Reference *reference) {
+  Result result;
+  result.name = contender.name;
+  result.method = contender.method;
+  result.elements = element_count(problem.x);
+  if (!reference)
+    return result;
+  problem.reset();
+  try {
+    (contender.call_and_deliver ? contender.call_and_deliver : contender.call)();
+    result.error = reference->error();
+    if (std::isnan(result.error) || result.error > tolerance(problem, contender.name))
+      result.fault = (std::ostringstream() << "wrong by " << result.error).str();
+  } catch (const Refusal &refusal) {
+    result.fault = std::string("refused: ") + refusal.what();
+  }
+  return result;
+}
+
+struct Entry {
+  Contender contender;
+  const Problem *problem;
+};
+
+void time_in_turns(const std::vector<Entry> &entries, std::vector<Result> &results, int turns,
+                   double turn_seconds) {
+  std::vector<double> rehearsed(entries.size(), INFINITY);
+  for (size_t i = 0; i < entries.size(); i++)
+    if (results[i].fault.empty())
+      rehearsed[i] = rehearse(entries[i].contender);
+
+  for (size_t i = 0; i < entries.size(); i++) {
+    // Only a rival's fastest method counts, so the hopeless ones are spared their turns.
+    bool hopeless = !results[i].fault.empty();
+    for (size_t j = 0; j < entries.size() && !results[i].base; j++)
+      hopeless |= results[j].name == results[i].name && rehearsed[i] > 2.5 * rehearsed[j];
+    if (hopeless)
+      continue;
+    const Entry &entry = entries[i];
+    benchmark::RegisterBenchmark(std::to_string(i).c_str(),
+                                 [&entry, turn_seconds](benchmark::State &state) {
+                                   take_turn(state, entry.contender, *entry.problem,
+                                             Seconds(turn_seconds / 2));
+                                 })
+        ->MinTime(turn_seconds)
+        ->Repetitions(turns)
+        ->UseRealTime()
+        ->Unit(benchmark::kSecond);
+  }
+  for (size_t i = 0; i < entries.size(); i++)
+    if (i == 0 || results[i].base)
+      entries[i].problem->reset_for_timing();
+  MedianCollector collector(results);
+  benchmark::RunSpecifiedBenchmarks(&collector);
+  benchmark::ClearRegisteredBenchmarks();
 }
 
 } // namespace
@@ -113,64 +179,33 @@ std::vector<Result> measure(const Case &a_case, const Settings &settings) {
   omp_set_num_threads(a_case.task.threads);
   Problem problem(a_case.task);
   const Reference reference(problem);
-  std::optional<Problem> base;
+  std::list<Problem> bases;
+  std::vector<Entry> entries;
   std::vector<Result> results;
-
   const auto enter = [&](const Contender &contender, const Problem &solved,
                          const Reference *right) {
-    Result result = {contender.name, contender.method, solved.bytes_moved()};
-    if (right) {
-      solved.reset();
-      (contender.call_and_deliver ? contender.call_and_deliver : contender.call)();
-      result.error = right->error();
-    }
-    const bool correct = result.error <= tolerance(solved.task, contender.name);
-    if (correct && a_case.timed) {
-      settle_heap(contender);
-      benchmark::RegisterBenchmark(
-          std::to_string(results.size()).c_str(),
-          [contender, &solved](benchmark::State &state) { take_turn(state, contender, solved); })
-          ->MinTime(turn_seconds)
-          ->Repetitions(settings.turns * a_case.turn_factor)
-          ->UseRealTime()
-          ->Unit(benchmark::kSecond);
-    }
-    results.push_back(result);
-    return correct;
-  };
-  const auto enter_normops = [&](const Contender &contender, const Problem &solved,
-                                 const Reference &right) {
-    if (!enter(contender, solved, &right))
-      throw std::runtime_error(contender.name + " is wrong by " +
-                               std::to_string(results.back().error));
+    entries.push_back({contender, &solved});
+    results.push_back(check(contender, solved, right));
   };
 
-  const Contender ours = normops_contender("ours", problem);
-  enter_normops(ours, problem, reference);
+  enter(normops_contender("ours", problem, settings.library), problem, &reference);
   if (!settings.other_library.empty())
-    enter_normops(normops_contender("other", problem, settings.other_library), problem, reference);
-  for (const std::string &name : a_case.rivals) {
-    if (!settings.rivals.count(name))
-      continue;
-    if (name != "base") {
+    enter(normops_contender("other", problem, settings.other_library), problem, &reference);
+  for (const std::string &name : a_case.rivals)
+    if (settings.rivals.count(name))
       for (const Contender &contender : prepare_rival(name, problem))
         enter(contender, problem, name == "copy" ? nullptr : &reference);
-    } else if (a_case.base) {
-      base.emplace(*a_case.base);
-      enter_normops(normops_contender(name, *base), *base, Reference(*base));
-    } else {
-      enter_normops(row_contender(name, problem), problem, reference);
-    }
+  for (const Base &base : settings.rivals.count("base") ? a_case.bases : std::vector<Base>()) {
+    const Problem &solved = bases.emplace_back(base.task);
+    const Reference right(solved);
+    enter(normops_contender(base.name, solved, settings.library), solved, &right);
+    results.back().base = true;
   }
-  if (!a_case.timed)
-    return results;
 
-  problem.reset();
-  ours.call(); // turns fused add's x into a y, which is small beside the residual
-  MedianCollector collector(results);
-  benchmark::RunSpecifiedBenchmarks(&collector);
-  benchmark::ClearRegisteredBenchmarks();
-  if (problem.residual.data)
-    check_no_drift(problem);
+  if (a_case.timed && settings.turns && results.front().fault.empty()) {
+    time_in_turns(entries, results, settings.turns * a_case.turn_factor, settings.turn_seconds);
+    if (problem.residual_out.data)
+      check_no_drift(problem);
+  }
   return results;
 }

@@ -7,16 +7,20 @@
 
 struct Settings {
   std::set<std::string> rivals; // those that may take part
-  std::string other_library;    // another build of libnormops.so, to run as the rival "other"
-  int turns = 9;
+  std::string library;          // the path of our libnormops.so
+  std::string other_library;    // that of another build, to run as the rival "other"
+  int turns = 11;               // 0: check, and time nothing
+  double turn_seconds = 0.002;
 };
 
 struct Result {
   std::string name, method;
-  int64_t bytes = 0;  // moved by one call
-  double error = 0;   // as Reference::error
-  double seconds = 0; // the median per call; 0 if not timed, as when the output is wrong
+  bool base = false;
+  int64_t elements = 0; // of x
+  double error = 0;     // as Reference::error
+  std::string fault;    // why the output does not count, if it does not
+  double seconds = 0;   // the median per call; 0 if not timed
 };
 
-// Ours comes first. Throws if a build of normops gives a wrong output.
+// Ours comes first.
 std::vector<Result> measure(const Case &a_case, const Settings &settings);

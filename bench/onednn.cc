@@ -30,7 +30,7 @@ memory view(const normops_tensor &tensor) {
 template <class ValueAt> memory parameter(Problem &problem, ValueAt value_at) {
   const normops_tensor tensor = problem.allocate(NORMOPS_F32, {problem.cols});
   for (int64_t i = 0; i < problem.cols; i++)
-    static_cast<float *>(tensor.data)[i] = value_at(i);
+    store(static_cast<float *>(tensor.data) + i, value_at(i));
   return view(tensor);
 }
 
@@ -66,7 +66,7 @@ Contenders onednn_contenders(Problem &problem) {
     return norm == Norm::l2 ? 1 / std::sqrt(cols) : load(problem.weight, i);
   });
   const memory x = view(problem.x), y = view(problem.y);
-  const memory source = norm == Norm::fused ? view(problem.residual) : x;
+  const memory source = problem.residual.data ? view(problem.residual) : x;
   Arguments arguments = {{DNNL_ARG_SRC, source}, {DNNL_ARG_DST, y}, {DNNL_ARG_SCALE, scale}};
   if (norm == Norm::layer)
     arguments.emplace_back(DNNL_ARG_SHIFT,
@@ -79,7 +79,7 @@ Contenders onednn_contenders(Problem &problem) {
   if (!descriptor)
     return {};
   const std::function<void()> normalize = prepared_call(descriptor, arguments);
-  if (norm != Norm::fused)
+  if (!problem.residual.data)
     return {{"onednn", descriptor.impl_info_str(), normalize}};
 
   const std::function<void()> add = prepared_call(

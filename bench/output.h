@@ -6,11 +6,12 @@
 #include <map>
 #include <ostream>
 
-// One line per case. A ratio is the rival's time per byte over ours: above 1, ours is faster.
+// One line per case. A rival's figure is its time over ours, and a base's, "cost/NAME", is our time
+// over its. Both are per element.
 class Table {
 public:
   void print_row(const Case &a_case, const std::vector<Result> &results);
-  // Geometric means and minima, by suite and type.
+  // Geometric means and worst cases, by family and by suite.
   void print_summary() const;
 
 private:

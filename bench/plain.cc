@@ -57,10 +57,10 @@ template <class T> void normalize(const Problem &problem, T *x) {
   const int64_t cols = problem.cols, count = problem.rows * cols;
   const Norm norm = problem.task.norm;
   for (int64_t at = 0; at < count; at += cols) {
-    if (norm == Norm::rms)
-      rms_row(x + at, weight, cols, eps, y + at);
-    else if (norm == Norm::fused)
+    if (residual)
       fused_row(x + at, residual + at, weight, cols, eps);
+    else if (norm == Norm::rms)
+      rms_row(x + at, weight, cols, eps, y + at);
     else if (norm == Norm::layer)
       layer_row(x + at, weight, bias, cols, eps, y + at);
     else

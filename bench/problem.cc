@@ -9,17 +9,17 @@
 
 namespace {
 
-// Fused add feeds on its own output, call after call. With weights below 1 and a residual this
-// large, y is under half a 16-bit ulp of the residual, which therefore stays put; in fp32 it grows
+// Fused add feeds on its own output, call after call. With a residual this large, an x near 1, as
+// y is, is under half a 16-bit ulp of the residual, which therefore stays put; in fp32 it grows
 // by about 1 per call. Neither reaches Inf or the subnormals.
-constexpr float fused_spread = 4096;
+constexpr double fused_spread = 4096;
 
 // Large tensors repeat these. The count is prime, so that rows still differ.
-const std::vector<float> &normal_samples() {
-  static const std::vector<float> samples = [] {
+const std::vector<double> &normal_samples() {
+  static const std::vector<double> samples = [] {
     std::mt19937 generator(1); // NOLINT(cert-msc32-c,cert-msc51-cpp): the same data on every run
-    std::normal_distribution<float> normal;
-    std::vector<float> values(65521);
+    std::normal_distribution<double> normal;
+    std::vector<double> values(65521);
     std::generate(values.begin(), values.end(), [&] { return normal(generator); });
     return values;
   }();
@@ -30,9 +30,9 @@ const std::vector<float> &normal_samples() {
 template <class Shaper> void fill(const normops_tensor &tensor, int64_t first, Shaper shape) {
   if (!tensor.data)
     return;
-  const std::vector<float> &samples = normal_samples();
+  const std::vector<double> &samples = normal_samples();
   const auto period = static_cast<int64_t>(samples.size());
-  const int64_t count = span_bytes(tensor) / element_size(tensor.dtype);
+  const int64_t count = span_bytes(tensor) / bytes_of(tensor.dtype, 1);
   with_elements(tensor, [&](auto *data) {
     for (int64_t i = 0; i < std::min(count, period); i++)
       store(data + i, shape(samples[(first + i) % period]));
@@ -54,40 +54,68 @@ int64_t span_bytes(const normops_tensor &tensor) {
   int64_t last = 0;
   for (int axis = 0; axis < tensor.ndim; axis++)
     last += (tensor.shape[axis] - 1) * tensor.strides[axis];
-  return (last + 1) * element_size(tensor.dtype);
+  return bytes_of(tensor.dtype, last + 1);
 }
 
-Problem::Problem(const Task &task) : task(task), axes(task.axes) {
+Problem::Problem(const Task &task)
+    : task(task), eps(task.norm == Norm::l2 ? 0 : 1e-5), axes(task.axes) {
   if (axes.empty())
     axes = {static_cast<int32_t>(task.shape.size()) - 1};
-  x = allocate(task.dtype, task.shape, task.x_strides);
-  for (int32_t axis : axes)
+  Shape statistics = task.shape;
+  for (int32_t axis : axes) {
     cols *= task.shape[axis];
+    statistics[axis] = 1;
+  }
+  x = allocate(task.dtype, task.shape, task.x_strides);
   rows = element_count(x) / cols;
 
-  const auto allocate_parameter = [&] {
-    return allocate(task.weight_dtype ? task.weight_dtype : task.dtype,
-                    task.weight_shape.empty() ? Shape{cols} : task.weight_shape);
+  const normops_dtype weight_dtype = task.weight_dtype ? task.weight_dtype : task.dtype;
+  const auto parameter_if = [&](bool wanted) {
+    return wanted
+               ? allocate(weight_dtype, task.weight_shape.empty() ? Shape{cols} : task.weight_shape)
+               : normops_tensor{};
   };
-  if (task.norm != Norm::l2)
-    weight = allocate_parameter();
-  if (task.norm == Norm::layer)
-    bias = allocate_parameter();
+  weight = parameter_if(task.weighted);
+  bias = parameter_if(task.weighted && task.norm == Norm::layer);
+  if (task.flags & NORMOPS_GIVEN_STATS) {
+    mean = allocate(weight_dtype, statistics);
+    variance = allocate(weight_dtype, statistics);
+  }
+  if (task.rstd)
+    rstd = allocate(NORMOPS_F32, statistics);
 
   if (task.backward) {
-    dy = allocate(task.dtype, task.shape);
-    dx = allocate(task.dtype, task.shape);
-    if (weight.data)
-      dweight = allocate_parameter();
-    if (bias.data)
-      dbias = allocate_parameter();
-  } else if (task.norm == Norm::fused) {
-    residual = allocate(task.residual_dtype ? task.residual_dtype : task.dtype, task.shape);
-    y = x;
+    dy = allocate(task.y_dtype ? task.y_dtype : task.dtype, task.shape, task.y_strides);
+    dx = allocate(task.dtype, task.shape, task.y_strides);
+    dweight = parameter_if(weight.data);
+    dbias = parameter_if(bias.data);
   } else {
-    y = allocate(task.dtype, task.shape, task.y_strides);
+    allocate_forward();
   }
   reset();
+}
+
+void Problem::allocate_forward() {
+  if (task.gate)
+    gate = allocate(task.dtype, task.shape);
+  if (task.add != Add::none)
+    residual = allocate(task.dtype, task.shape, task.residual_strides);
+  if (task.add != Add::read_only)
+    residual_out = residual;
+
+  if (task.q_dtype) {
+    q = allocate(task.q_dtype, task.shape);
+    if (block_of(task.q_dtype).elements == 1)
+      q_scale = allocate(NORMOPS_F32, {rows, task.q_block ? cols / task.q_block : 1});
+  } else if (task.add == Add::in_place) {
+    y = x;
+  } else if (task.y_within_x) {
+    const int64_t gap = bytes_of(x.dtype, task.y_within_x);
+    x.data = allocate(NORMOPS_I8, {gap + span_bytes(x)}).data;
+    y = normops_like(&x, static_cast<char *>(x.data) + gap);
+  } else {
+    y = allocate(task.y_dtype ? task.y_dtype : task.dtype, task.shape, task.y_strides);
+  }
 }
 
 normops_tensor Problem::allocate(normops_dtype dtype, const Shape &shape, const Shape &strides) {
@@ -103,20 +131,26 @@ normops_tensor Problem::allocate(normops_dtype dtype, const Shape &shape, const 
 }
 
 void Problem::reset() const {
-  for (const normops_tensor &output : {y, dx, dweight, dbias})
+  for (const normops_tensor &output : {y, rstd, q, q_scale, dx, dweight, dbias})
     if (output.data && output.data != x.data)
       std::memset(output.data, 0xFF, span_bytes(output));
-  const float spread = task.norm == Norm::fused ? fused_spread : task.spread;
-  fill(x, 0, [&](float sample) { return task.mean + spread * sample; });
-  fill(residual, 10000, [](float sample) { return fused_spread * sample; });
-  fill(dy, 20000, [](float sample) { return sample; });
-  fill(weight, 30000, [&](float sample) { return task.affine ? 0.7F + std::tanh(sample) / 5 : 1; });
-  fill(bias, 40000, [&](float sample) { return task.affine ? sample / 4 : 0; });
+  const double spread = residual_out.data ? fused_spread : task.spread;
+  fill(x, 0, [&](double sample) { return task.mean + spread * sample; });
+  fill(residual, 10000, [&](double sample) { return spread * sample; });
+  fill(dy, 20000, [](double sample) { return sample; });
+  fill(gate, 20000, [](double sample) { return 2 * sample; });
+  fill(weight, 30000,
+       [&](double sample) { return task.unit_weights ? 1 : 0.7 + std::tanh(sample) / 5; });
+  fill(bias, 40000, [&](double sample) { return task.unit_weights ? 0 : sample / 4; });
+  fill(mean, 50000, [](double sample) { return sample / 2; });
+  fill(variance, 60000, [](double sample) { return std::exp(sample / 2); });
+  for (int64_t row = 0; task.nan_rows && row < rows; row++)
+    std::memset(static_cast<char *>(x.data) + bytes_of(x.dtype, row * cols), 0xFF,
+                bytes_of(x.dtype, 1));
 }
 
-int64_t Problem::bytes_moved() const {
-  int64_t bytes = 0;
-  for (const normops_tensor &tensor : {x, y, residual, residual, weight, bias, dy, dx})
-    bytes += element_count(tensor) * element_size(tensor.dtype);
-  return bytes;
+void Problem::reset_for_timing() const {
+  reset();
+  if (residual_out.data)
+    fill(x, 0, [](double sample) { return sample; });
 }

@@ -11,19 +11,23 @@ public:
 
   // Restores the inputs, and fills the separate outputs with NaN.
   void reset() const;
-  // What one call must read and write.
-  int64_t bytes_moved() const;
+  // The same, but with inputs that any number of calls leave ordinary.
+  void reset_for_timing() const;
   // A new page-aligned buffer that lives as long as the problem.
   normops_tensor allocate(normops_dtype dtype, const Shape &shape, const Shape &strides = {});
 
   const Task task;
-  const double eps = 1e-5;
+  const double eps; // 0 for L2, where the peers differ on its meaning
   std::vector<int32_t> axes;
   int64_t rows = 1, cols = 1;
-  // A tensor that the task lacks has no data. Fused add works in place, so its y is x.
-  normops_tensor x{}, y{}, residual{}, weight{}, bias{}, dy{}, dx{}, dweight{}, dbias{};
+  // A tensor that the task lacks has no data. y may be x, and residual_out is residual.
+  normops_tensor x{}, y{}, residual{}, residual_out{}, weight{}, bias{}, gate{};
+  normops_tensor mean{}, variance{}, rstd{}, q{}, q_scale{};
+  normops_tensor dy{}, dx{}, dweight{}, dbias{};
 
 private:
+  void allocate_forward();
+
   std::vector<std::shared_ptr<void>> buffers;
 };
 

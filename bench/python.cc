@@ -21,6 +21,10 @@ Object own(PyObject *result) { return {checked(result), Py_DecRef}; }
 
 Object import_peer(const std::string &name) {
   if (!Py_IsInitialized()) {
+    PyPreConfig early;
+    PyPreConfig_InitIsolatedConfig(&early);
+    early.utf8_mode = 1;
+    Py_PreInitialize(&early);
     PyConfig config;
     PyConfig_InitIsolatedConfig(&config);
     PyConfig_SetBytesString(&config, &config.executable, PYTHON_EXECUTABLE);
@@ -40,10 +44,8 @@ template <class Integer> PyObject *list(const Integer *values, size_t count) {
   return result;
 }
 
-// The fields of problem.py's Buffer, or None.
+// The fields of problem.py's Buffer.
 PyObject *describe(const normops_tensor &tensor) {
-  if (!tensor.data)
-    return Py_BuildValue("");
   return Py_BuildValue("NLsNN", PyLong_FromVoidPtr(tensor.data),
                        static_cast<long long>(span_bytes(tensor)), dtype_name(tensor.dtype),
                        list(tensor.shape, tensor.ndim), list(tensor.strides, tensor.ndim));
@@ -58,14 +60,31 @@ std::function<void()> caller(PyObject *borrowed) {
 
 Contenders python_contenders(const std::string &name, const Problem &p) {
   const Object peer = import_peer(name);
-  PyObject *buffers =
-      Py_BuildValue("{sNsNsNsNsNsNsNsNsN}", "x", describe(p.x), "y", describe(p.y), "residual",
-                    describe(p.residual), "weight", describe(p.weight), "bias", describe(p.bias),
-                    "dy", describe(p.dy), "dx", describe(p.dx), "dweight", describe(p.dweight),
-                    "dbias", describe(p.dbias));
-  const Object methods =
-      own(PyObject_CallMethod(peer.get(), "prepare", "sNdiN", norm_name(p.task.norm),
-                              list(p.axes.data(), p.axes.size()), p.eps, p.task.threads, buffers));
+  PyObject *buffers = checked(PyDict_New());
+  const std::pair<const char *, normops_tensor> tensors[] = {{"x", p.x},
+                                                             {"y", p.y},
+                                                             {"residual", p.residual},
+                                                             {"residual_out", p.residual_out},
+                                                             {"weight", p.weight},
+                                                             {"bias", p.bias},
+                                                             {"gate", p.gate},
+                                                             {"mean", p.mean},
+                                                             {"variance", p.variance},
+                                                             {"q", p.q},
+                                                             {"q_scale", p.q_scale},
+                                                             {"dy", p.dy},
+                                                             {"dx", p.dx},
+                                                             {"dweight", p.dweight},
+                                                             {"dbias", p.dbias}};
+  for (const auto &[role, tensor] : tensors)
+    if (tensor.data)
+      PyDict_SetItemString(buffers, role, own(describe(tensor)).get());
+  const auto has = [&](uint32_t flag) { return PyBool_FromLong(p.task.flags & flag); };
+  const Object job = own(PyObject_CallMethod(
+      own(PyImport_ImportModule("problem")).get(), "make_job", "NssNdiNN", buffers,
+      norm_name(p.task.norm), p.task.torch_operator.c_str(), list(p.axes.data(), p.axes.size()),
+      p.eps, p.task.threads, has(NORMOPS_SILU), has(NORMOPS_GATE_FIRST)));
+  const Object methods = own(PyObject_CallMethod(peer.get(), "prepare", "(O)", job.get()));
   Contenders contenders;
   for (Py_ssize_t i = 0; i < PyList_Size(methods.get()); i++) {
     const auto field = [&](Py_ssize_t index) {

@@ -1,6 +1,7 @@
 #include "reference.h"
 
 #include "elements.h"
+#include "quantized.h"
 
 #include <algorithm>
 #include <cmath>
@@ -50,74 +51,115 @@ double dot(const std::vector<double> &a, const std::vector<double> &b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
+double activation(uint32_t flags, double t) {
+  return flags & NORMOPS_SILU ? t / (1 + std::exp(-t)) : t;
+}
+
 } // namespace
 
 Reference::Reference(const Problem &problem)
-    : y{problem.y}, residual{problem.residual}, dx{problem.dx}, dweight{problem.dweight},
-      dbias{problem.dbias} {
-  for (Output *column_sums : {&dweight, &dbias}) {
-    column_sums->values.resize(element_count(column_sums->tensor));
-    column_sums->offsets.resize(column_sums->values.size());
-    std::iota(column_sums->offsets.begin(), column_sums->offsets.end(), 0);
+    : problem(problem), y{problem.q.data ? problem.q : problem.y},
+      residual_out{problem.residual_out}, rstd{problem.rstd}, dx{problem.dx},
+      dweight{problem.dweight}, dbias{problem.dbias} {
+  for (Output *sums : {&dweight, &dbias}) {
+    sums->values.resize(element_count(sums->tensor));
+    sums->offsets.resize(sums->values.size());
+    std::iota(sums->offsets.begin(), sums->offsets.end(), 0);
   }
-  const int64_t sampled =
-      problem.task.backward ? problem.rows : std::min<int64_t>(problem.rows, 64);
+  const int64_t enough = problem.task.backward ? problem.rows : 64 + 16384 / problem.cols;
+  const int64_t sampled = std::min(problem.rows, enough);
   for (int64_t i = 0; i < sampled; i++)
-    add_row(problem, i * (problem.rows - 1) / std::max<int64_t>(sampled - 1, 1));
+    add_row(i * (problem.rows - 1) / std::max<int64_t>(sampled - 1, 1));
 }
 
-void Reference::add_row(const Problem &problem, int64_t row) {
-  const auto expect = [&](Output &output, auto value_at) {
-    if (!output.tensor.data)
-      return;
-    const std::vector<int64_t> offsets = row_offsets(problem, output.tensor, row);
-    output.offsets.insert(output.offsets.end(), offsets.begin(), offsets.end());
-    for (int64_t i = 0; i < problem.cols; i++)
-      output.values.push_back(value_at(i));
+void Reference::expect(Output &output, int64_t row, const std::vector<double> &values) const {
+  if (!output.tensor.data)
+    return;
+  const std::vector<int64_t> offsets = row_offsets(problem, output.tensor, row);
+  for (size_t i = 0; i < values.size(); i++) {
+    output.offsets.push_back(offsets[i]);
+    output.values.push_back(values[i]);
+  }
+}
+
+void Reference::add_row(int64_t row) {
+  const Task &task = problem.task;
+  const auto read = [&](const normops_tensor &tensor, double if_absent) {
+    return read_row(problem, tensor, row, if_absent);
   };
-  const bool centred = problem.task.norm == Norm::layer;
-  const double count = problem.task.norm == Norm::l2 ? 1 : static_cast<double>(problem.cols);
+  const bool given = task.flags & NORMOPS_GIVEN_STATS, gate_first = task.flags & NORMOPS_GATE_FIRST;
+  const double count = task.norm == Norm::l2 ? 1 : static_cast<double>(problem.cols);
 
-  std::vector<double> z = read_row(problem, problem.x, row, 0);
-  const std::vector<double> addend = read_row(problem, problem.residual, row, 0);
-  std::transform(z.begin(), z.end(), addend.begin(), z.begin(), std::plus<>());
-  expect(residual, [&](int64_t i) { return z[i]; });
+  std::vector<double> z = read(problem.x, 0);
+  const std::vector<double> addend = read(problem.residual, 0), gate = read(problem.gate, 0);
+  for (size_t i = 0; i < z.size(); i++)
+    z[i] = z[i] * (gate_first ? activation(task.flags, gate[i]) : 1) + addend[i];
+  expect(residual_out, row, z);
 
-  const double mean = centred ? sum(z) / count : 0;
+  double mean = task.norm == Norm::layer ? sum(z) / count : 0;
+  if (given)
+    mean = read(problem.mean, 0)[0];
   for (double &value : z)
     value -= mean;
-  const double rstd = 1 / std::sqrt(dot(z, z) / count + problem.eps);
+  const double variance = given ? read(problem.variance, 0)[0] : dot(z, z) / count;
+  const double row_rstd = 1 / std::sqrt(variance + problem.eps);
   for (double &value : z)
-    value *= rstd;
-  const std::vector<double> weight = read_row(problem, problem.weight, row, 1);
-  const std::vector<double> bias = read_row(problem, problem.bias, row, 0);
-  expect(y, [&](int64_t i) { return z[i] * (weight[i] + problem.task.weight_offset) + bias[i]; });
-  if (!problem.task.backward)
-    return;
+    value *= row_rstd;
+  expect(rstd, row, {row_rstd});
 
+  const std::vector<double> weight = read(problem.weight, 1), bias = read(problem.bias, 0);
+  if (task.backward)
+    return add_gradients(row, z, weight, row_rstd);
+  for (size_t i = 0; i < z.size(); i++) {
+    z[i] = z[i] * (weight[i] + task.weight_offset) + bias[i];
+    if (!gate_first)
+      z[i] = task.gate ? z[i] * activation(task.flags, gate[i]) : activation(task.flags, z[i]);
+  }
+  expect(y, row, z);
+}
+
+void Reference::add_gradients(int64_t row, const std::vector<double> &z,
+                              const std::vector<double> &weight, double row_rstd) {
+  const Task &task = problem.task;
   const std::vector<double> dy = read_row(problem, problem.dy, row, 0);
   std::vector<double> dz(dy.size());
   std::transform(dy.begin(), dy.end(), weight.begin(), dz.begin(), std::multiplies<>());
-  const double shift = centred ? sum(dz) / count : 0, slope = dot(dz, z) / count;
-  expect(dx, [&](int64_t i) { return rstd * (dz[i] - shift - slope * z[i]); });
-  for (size_t i = 0; i < dweight.values.size(); i++)
-    dweight.values[i] += dy[i] * z[i];
-  for (size_t i = 0; i < dbias.values.size(); i++)
-    dbias.values[i] += dy[i];
+
+  const bool frozen = task.flags & NORMOPS_GIVEN_STATS;
+  const double count = task.norm == Norm::l2 ? 1 : static_cast<double>(problem.cols);
+  const double shift = task.norm == Norm::layer && !frozen ? sum(dz) / count : 0;
+  const double slope = frozen ? 0 : dot(dz, z) / count;
+  for (size_t i = 0; i < dz.size(); i++)
+    dz[i] = row_rstd * (dz[i] - shift - slope * z[i]);
+  expect(dx, row, dz);
+
+  if (!task.weighted)
+    return;
+  const std::vector<int64_t> offsets = row_offsets(problem, problem.weight, row);
+  for (size_t i = 0; i < offsets.size(); i++) {
+    dweight.values[offsets[i]] += dy[i] * z[i];
+    if (dbias.tensor.data)
+      dbias.values[offsets[i]] += dy[i];
+  }
 }
 
 double Reference::error() const {
   double worst = 0;
-  for (const Output *output : {&y, &residual, &dx, &dweight, &dbias}) {
+  for (const Output *output : {&y, &residual_out, &rstd, &dx, &dweight, &dbias}) {
     const std::vector<double> &values = output->values;
     const double squares = dot(values, values);
     const double typical =
         squares > 0 ? std::sqrt(squares / static_cast<double>(values.size())) : 1;
     for (size_t i = 0; i < values.size(); i++) {
-      const double difference = std::abs(load(output->tensor, output->offsets[i]) - values[i]);
-      if (std::isnan(difference))
-        return difference;
-      worst = std::max(worst, difference / std::max(std::abs(values[i]), typical));
+      const int64_t offset = output->offsets[i];
+      const double found = output == &y && problem.q.data
+                               ? dequantize(problem.q, problem.q_scale, offset)
+                               : load(output->tensor, offset);
+      if (std::isnan(found) != std::isnan(values[i]))
+        return std::nan("");
+      if (!std::isnan(found))
+        worst =
+            std::max(worst, std::abs(found - values[i]) / std::max(std::abs(values[i]), typical));
     }
   }
   return worst;

@@ -18,7 +18,11 @@ private:
     std::vector<int64_t> offsets = {};
     std::vector<double> values = {};
   };
-  void add_row(const Problem &problem, int64_t row);
+  void add_row(int64_t row);
+  void add_gradients(int64_t row, const std::vector<double> &z, const std::vector<double> &weight,
+                     double row_rstd);
+  void expect(Output &output, int64_t row, const std::vector<double> &values) const;
 
-  Output y, residual, dx, dweight, dbias;
+  const Problem &problem;
+  Output y, residual_out, rstd, dx, dweight, dbias; // y stands for q too
 };

@@ -8,7 +8,7 @@ import onnxruntime
 from onnx import NodeProto, TensorProto, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
-from problem import Buffer, Method, RawBuffers, present
+from problem import Buffer, Job, Method
 
 VERSION = onnxruntime.__version__
 DTYPES = {"f32": TensorProto.FLOAT, "f16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16}
@@ -83,12 +83,11 @@ def bind(nodes: list[NodeProto], buffers: dict[str, Buffer], threads: int) -> Me
     return Method(", ".join(node.op_type for node in nodes), call, call)
 
 
-def prepare(
-    norm: str, axes: list[int], eps: float, threads: int, raw_buffers: RawBuffers
-) -> list[Method]:
-    buffers = present(raw_buffers)
+def prepare(job: Job) -> list[Method]:
+    buffers, threads = job.buffers, job.threads
+    norm = "fused" if "residual" in buffers else job.norm
     methods = []
-    for nodes in graphs(norm, buffers["x"].shape[axes[0]], eps):
+    for nodes in graphs(norm, buffers["x"].shape[-1], job.eps):
         try:
             methods.append(bind(nodes, buffers, threads))
         except (InvalidGraph, NoKernel):

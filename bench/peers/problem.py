@@ -18,8 +18,16 @@ class Method(NamedTuple):
     call_and_deliver: Callable[[], object]  # also leaves the results in the problem's outputs
 
 
-RawBuffers = dict[str, tuple[Any, ...] | None]
+class Job(NamedTuple):
+    buffers: dict[str, Buffer]  # those that the problem has, by their names in problem.h
+    norm: str
+    operator: str
+    axes: list[int]
+    eps: float
+    threads: int
+    silu: bool
+    gate_first: bool
 
 
-def present(buffers: RawBuffers) -> dict[str, Buffer]:
-    return {name: Buffer(*fields) for name, fields in buffers.items() if fields}
+def make_job(buffers: dict[str, tuple[Any, ...]], *fields: Any) -> Job:
+    return Job({name: Buffer(*buffer) for name, buffer in buffers.items()}, *fields)

@@ -1,128 +1,83 @@
-"""PyTorch in eager mode: its own operator first, then any faster way to the same result.
+"""PyTorch in eager mode."""
 
-A way that squares fp16 values in fp16 is no such way: it overflows from 256 up.
-"""
-
-import ctypes
+import warnings
 from collections.abc import Callable
 from functools import partial
 
 import torch
-from problem import Buffer, Method, RawBuffers, present
+from problem import Job, Method
 from torch import Tensor
+from torch.nn.functional import silu
+from torch_ways import Tensors, Way, deliver, finish, formulas, operators, views
 
 VERSION = f"{torch.__version__} ({torch.backends.cpu.get_cpu_capability()})"
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+warnings.filterwarnings("ignore", "Mismatch dtype")  # rms_norm's, about fp32 weights
 
-Tensors = dict[str, Tensor]
-Calls = dict[str, Callable[[], object]]
-
-
-def view(buffer: Buffer) -> Tensor:
-    memory = (ctypes.c_char * buffer.span_bytes).from_address(buffer.address)
-    flat = torch.frombuffer(memory, dtype=DTYPES[buffer.dtype])
-    return flat.as_strided(buffer.shape, buffer.strides)
+Call = Callable[[], object]
 
 
-def rms_calls(x: Tensor, weight: Tensor, eps: float, y: Tensor) -> Calls:
-    cols = x.shape[-1]
-    floor = torch.tensor(eps, dtype=x.dtype)
-
-    def without_temporaries() -> Tensor:
-        norm = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-        rstd = torch.addcmul(floor, norm, norm, value=1 / cols).rsqrt_()
-        return torch.mul(x, rstd, out=y).mul_(weight)
-
-    calls: Calls = {"rms_norm": partial(torch.rms_norm, x, (cols,), weight, eps)}
-    if x.dtype != torch.float16:
-        calls["vector_norm, mul"] = without_temporaries
-    return calls
+def prologue(job: Job, t: Tensors) -> tuple[Tensor, Call | None]:
+    """The tensor to be normalized, and the call that fills it."""
+    x = t["x"]
+    if "residual_out" in t:
+        return t["residual"], partial(t["residual"].add_, x)
+    if "residual" in t:
+        return t["y"], partial(torch.add, x, t["residual"], out=t["y"])
+    if job.gate_first:
+        return t["y"], lambda: torch.mul(x, silu(t["gate"]), out=t["y"])
+    return x, None
 
 
-def fused_calls(t: Tensors, eps: float) -> Calls:
-    x, residual = t["x"], t["residual"]
+def forward_call(job: Job, t: Tensors, way: Way, source: Tensor, before: Call | None) -> Call:
+    call = partial(way.run, *way.operands(source, t))
+    after = finish(job, t)
+    if not after and (t["y"].dtype != source.dtype or transposes(t)):
+        after = way.arrange(t["y"]).copy_  # which returns at once if the result is there already
+    if not (before or after):
+        return call
 
-    def add_then(normalize: Callable[[], object]) -> object:
-        residual.add_(x)
-        return normalize()
+    def in_steps() -> object:
+        if before:
+            before()
+        return after(call()) if after else call()
 
-    calls = rms_calls(residual, t["weight"], eps, t["y"])
-    return {f"add_, {name}": partial(add_then, call) for name, call in calls.items()}
-
-
-def layer_calls(t: Tensors, axes: list[int], eps: float) -> Calls:
-    x, weight, bias = t["x"], t["weight"].flatten(), t["bias"].flatten()
-    if len(axes) == 2:  # x is batch, group, channel, pixel
-        # PyTorch takes its channels-last kernel only for four axes with just these strides.
-        batch, _, channel, pixel = x.stride()
-        shape = (x.shape[0], len(weight), x.shape[3], 1)
-        images = x.as_strided(shape, (batch, channel, pixel, pixel))
-        return {"group_norm": partial(torch.group_norm, images, x.shape[1], weight, bias, eps)}
-    layer_norm = partial(torch.layer_norm, x.movedim(axes[0], -1), weight.shape, weight, bias, eps)
-    if axes[0] == x.ndim - 1:
-        return {"layer_norm": layer_norm}
-    # As ConvNeXt does. The result stays channels-last: PyTorch is spared the copy back.
-    return {"permute, layer_norm": lambda: layer_norm().movedim(-1, axes[0])}
+    return in_steps
 
 
-def l2_calls(t: Tensors, axis: int, eps: float) -> Calls:
-    x, y = t["x"], t["y"]
-    floor = eps**0.5
-
-    def by_reciprocal() -> Tensor:
-        norm = torch.linalg.vector_norm(x, dim=axis, keepdim=True)
-        return torch.mul(x, norm.clamp_min_(floor).reciprocal_(), out=y)
-
-    def by_squares() -> Tensor:  # vector_norm is slow along any axis but the last
-        squares = torch.mul(x, x, out=y).sum(axis, keepdim=True)
-        return torch.mul(x, squares.add_(eps).rsqrt_(), out=y)
-
-    calls: Calls = {
-        "normalize": partial(torch.nn.functional.normalize, x, 2.0, axis, floor, y),
-        "vector_norm, mul": by_reciprocal,
-    }
-    if x.dtype != torch.float16:
-        calls["mul, sum, mul"] = by_squares
-    return calls
+def transposes(t: Tensors) -> bool:
+    return bool(t["x"].is_contiguous() and not t["y"].is_contiguous())
 
 
-def backward_calls(norm: str, t: Tensors, eps: float) -> Calls:
+def forward_calls(job: Job, t: Tensors) -> list[tuple[Way, Call]]:
+    source, before = prologue(job, t)
+    y = t.get("y")
+    into_y = y is not None and y is not source and y.dtype == source.dtype
+    outs = [y] if into_y else []
+    if not into_y or transposes(t):
+        outs.append(torch.empty_like(source))
+    ways = operators(job, t) + [way for out in outs for way in formulas(job, t, out)]
+    return [(way, forward_call(job, t, way, source, before)) for way in ways]
+
+
+def backward_call(t: Tensors, way: Way) -> Call:
     """The forward pass is done beforehand, so PyTorch starts from saved statistics."""
-    x, dy, shape = t["x"], t["dy"], t["x"].shape[-1:]
-    if norm == "layer":
-        _, mean, rstd = torch.native_layer_norm(x, shape, t["weight"], t["bias"], eps)
-        backward = torch.ops.aten.native_layer_norm_backward.default
-        arguments = (dy, x, shape, mean, rstd, t["weight"], t["bias"], [True] * 3)
-        return {"native_layer_norm_backward": partial(backward, *arguments)}
-    inputs = [t[name].clone().requires_grad_() for name in ("x", "weight") if name in t]
-    if norm == "rms":
-        y = torch.rms_norm(inputs[0], shape, inputs[1], eps)
-    else:
-        y = torch.nn.functional.normalize(inputs[0], dim=-1)
-    return {"autograd": partial(torch.autograd.grad, y, inputs, dy, retain_graph=True)}
+    operands = [o if o is None else o.detach().requires_grad_() for o in way.operands(t["x"], t)]
+    with torch.enable_grad():
+        y = way.run(*operands).to(t["dy"].dtype)
+    dy = way.arrange(t["dy"])
+    if all(node is None or hasattr(node, "variable") for node, _ in y.grad_fn.next_functions):
+        # One operator needs no engine. Its other outputs are statistics, which get no gradient.
+        return partial(y.grad_fn, dy, *[None] * (len(y.grad_fn._input_metadata) - 1))
+    leaves = [operand for operand in operands if operand is not None]
+    return partial(torch.autograd.grad, y, leaves, dy, retain_graph=True)
 
 
-def deliver(call: Callable[[], object], outputs: list[Tensor]) -> None:
-    returned = call()
-    results = returned if isinstance(returned, tuple) else (returned,)
-    for output, result in zip(outputs, results, strict=True):
-        output.copy_(result.reshape(output.shape))
-
-
-def prepare(
-    norm: str, axes: list[int], eps: float, threads: int, buffers: RawBuffers
-) -> list[Method]:
-    torch.set_num_threads(threads)
-    t = {name: view(buffer) for name, buffer in present(buffers).items()}
+def prepare(job: Job) -> list[Method]:
+    torch.set_num_threads(job.threads)
+    torch.set_grad_enabled(False)
+    t = views(job)
     if "dy" in t:
-        calls = backward_calls(norm, t, eps)
-    elif norm == "rms":
-        calls = rms_calls(t["x"], t["weight"], eps, t["y"])
-    elif norm == "fused":
-        calls = fused_calls(t, eps)
-    elif norm == "layer":
-        calls = layer_calls(t, axes, eps)
+        calls = [(way, backward_call(t, way)) for way in operators(job, t) + formulas(job, t, None)]
     else:
-        calls = l2_calls(t, axes[0], eps)
-    outputs = [t[name] for name in ("y", "dx", "dweight", "dbias") if name in t]
-    return [Method(name, call, partial(deliver, call, outputs)) for name, call in calls.items()]
+        calls = forward_calls(job, t)
+    return [Method(way.name, call, partial(deliver, call, way, t)) for way, call in calls]
