@@ -88,10 +88,11 @@ def operators(job: Job, t: Tensors) -> list[Way]:
         return [Way("normalize", lambda x, _w, _b: functional.normalize(x, dim=axis))]
     width = (t["x"].shape[axis],)
     name = f"{job.norm}_norm"
-    run = {
+    runs: dict[str, Callable[..., Tensor]] = {
         "rms": lambda x, w, _b: torch.rms_norm(x, width, w, eps),
         "layer": lambda x, w, b: torch.layer_norm(x, width, w, b, eps),
-    }[job.norm]
+    }
+    run = runs[job.norm]
     if "weight" in t and t["weight"].numel() > width[0]:  # per head or per token
         return [Way(f"{name}, mul", lambda x, w, b: affine(run(x, None, None), w, b, None))]
     # Over channels this is what ConvNeXt does, but PyTorch is spared the copy back to NCHW.

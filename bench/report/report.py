@@ -6,8 +6,8 @@ from pathlib import Path
 
 import plot
 import tables
-from results import read_suites
-from targets import all_targets
+from figures import Figure, all_figures, cost_figures, row_figures, sweep_figures
+from results import Cell, read_run, select
 
 
 def replace_sections(page: Path, sections: dict[str, str]) -> None:
@@ -21,23 +21,59 @@ def replace_sections(page: Path, sections: dict[str, str]) -> None:
         page.write_text(text)
 
 
+def write_docs(docs: Path, versions: dict[str, str], cells: list[Cell]) -> None:
+    sections = {
+        "machine": tables.machine(versions),
+        "rows": tables.figure_table("Lead over the fastest peer", row_figures(cells)),
+        "sweep": tables.figure_table("Lead over PyTorch", sweep_figures(cells)),
+        "fusions": tables.fusion_table(cells),
+        "costs": tables.figure_table("Cost", cost_figures(cells)),
+        "losses": tables.losses(cells),
+        "accuracy": tables.accuracy_table(cells),
+    }
+    for page in docs.glob("*.md"):
+        replace_sections(page, sections)
+    tables.write_csv(cells, docs / "performance.csv")
+    plot.draw_grid(select(cells, suite="grid"), versions["ours"], docs / "performance.png")
+    plot.draw_sweep(select(cells, suite="sweep"), versions["ours"], docs / "performance-sweep.png")
+
+
+def print_targets(figures: list[Figure]) -> None:
+    def verdict(figure: Figure, value: float, goal: float | None) -> str:
+        if goal is None:
+            return f"{figure.show(value):>8}"
+        met = "met" if figure.meets(value, goal) else "MISSED"
+        return f"{figure.show(value):>8} {met} {figure.show(goal)}"
+
+    print(f"\n{'':72}{'mean':>8}{'worst':>24}")
+    for f in figures:
+        if f.values:
+            mean, worst = verdict(f, f.mean, f.mean_goal), verdict(f, f.worst, f.worst_goal)
+            print(f"{f.text:72}{mean:24}{worst}")
+
+
+def headline(cells: list[Cell]) -> str:
+    fast, _, half, *_ = row_figures(cells)
+    sweep = sweep_figures(cells)[0]
+    return (
+        f"For the README: over the fastest of all peers, the plain loop included, {fast.mean:.1f}x"
+        f" in fp32 and bf16 (worst {fast.worst:.2f}x) and {half.mean:.1f}x in fp16. Over PyTorch in"
+        f" the sweep's {len(sweep.values)} jobs, {sweep.mean:.1f}x (worst {sweep.worst:.2f}x)."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="a directory of SUITE.jsonl files")
+    parser.add_argument("results", type=Path, help="what normops_bench --json wrote")
     parser.add_argument("--docs", type=Path, help="the docs directory; needs a full run")
     arguments = parser.parse_args()
 
-    suites = read_suites(arguments.results)
-    targets = all_targets(suites)
-    sections = {"targets": tables.target_table(targets), "losses": tables.losses(suites, targets)}
-    print("", *sections.values(), sep="\n\n")
+    versions, cells = read_run(arguments.results)
+    print_targets(all_figures(cells))
+    print("", tables.losses(cells), sep="\n")
     if arguments.docs:
-        sections["machine"] = tables.machine(suites)
-        sections["cells"] = tables.cell_tables(suites)
-        sections["accuracy"] = tables.accuracy_table(suites["accuracy"].cells)
-        for page in arguments.docs.glob("*.md"):
-            replace_sections(page, sections)
-        plot.draw(suites["grid"], arguments.docs / "performance.png")
+        write_docs(arguments.docs, versions, cells)
+        print("", headline(cells), sep="\n")
 
 
 if __name__ == "__main__":

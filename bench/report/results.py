@@ -1,18 +1,18 @@
-"""Reads the JSON lines of normops_bench, one file for each suite."""
+"""Reads the JSON lines of normops_bench."""
 
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PEERS = ("onednn", "torch", "ort")
+PEERS = ("onednn", "torch", "compile", "ort", "plain")
 NAMES = {
     "ours": "normops",
     "onednn": "oneDNN",
     "torch": "PyTorch",
+    "compile": "torch.compile",
     "ort": "ONNX Runtime",
     "plain": "plain loop",
     "copy": "copy",
-    "base": "base",
 }
 
 
@@ -20,14 +20,20 @@ NAMES = {
 class Result:
     name: str
     method: str
-    bytes: int
+    base: bool
+    elements: int
     seconds: float  # 0: not timed
     error: float | None  # None: not finite
+
+    @property
+    def seconds_per_element(self) -> float:
+        return self.seconds / self.elements
 
 
 @dataclass
 class Cell:
-    norm: str
+    suite: str
+    family: str
     dtype: str
     shape: str
     tag: str = ""
@@ -35,38 +41,50 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return f"{self.norm} {self.dtype} {self.shape} {self.tag}".strip()
+        return f"{self.family} {self.dtype} {self.shape} {self.tag}".strip()
+
+    @property
+    def ours(self) -> Result:
+        return self.results[0]
 
     def fastest(self, *names: str) -> Result | None:
         timed = [result for result in self.results if result.name in names and result.seconds]
         return min(timed, key=lambda result: result.seconds, default=None)
 
-    def lead(self, *names: str) -> float:
-        """The time per byte of the fastest of those rivals, over ours."""
-        ours, rival = self.results[0], self.fastest(*names)
+    def slowest_base(self) -> Result | None:
+        bases = [result for result in self.results if result.base]
+        return max(bases, key=lambda result: result.seconds, default=None)
+
+    def over(self, rival: Result | None) -> float:
         if rival is None:
-            raise LookupError(f"{self.label} has no time for {' or '.join(names)}")
-        return (rival.seconds / rival.bytes) / (ours.seconds / ours.bytes)
+            raise LookupError(f"{self.suite} {self.label} lacks a rival's time")
+        return rival.seconds_per_element / self.ours.seconds_per_element
+
+    def lead(self, names: tuple[str, ...] = PEERS) -> float:
+        """The time of the fastest of those rivals, over ours."""
+        return self.over(self.fastest(*names))
+
+    def cost(self) -> float:
+        """Our time per element over the base's."""
+        return 1 / self.over(self.slowest_base())
 
     def extra_nanoseconds(self) -> float:
-        """Our time less the base's."""
-        return self.results[0].seconds * (1 - self.lead("base")) * 1e9
+        return self.ours.seconds * (1 - 1 / self.cost()) * 1e9
 
 
-@dataclass
-class Suite:
-    versions: dict[str, str]
-    cells: list[Cell]
-
-
-def read_suite(path: Path) -> Suite:
+def read_run(path: Path) -> tuple[dict[str, str], list[Cell]]:
+    """The versions of the contenders, and the cells."""
     versions, *records = map(json.loads, path.read_text().splitlines())
     cells: dict[str, Cell] = {}
     for record in records:
         case = record.pop("case")
-        cells.setdefault(case, Cell(*case.split("/")[1:])).results.append(Result(**record))
-    return Suite(versions, list(cells.values()))
+        cells.setdefault(case, Cell(*case.split("/"))).results.append(Result(**record))
+    return versions, list(cells.values())
 
 
-def read_suites(directory: Path) -> dict[str, Suite]:
-    return {path.stem: read_suite(path) for path in directory.glob("*.jsonl")}
+def select(cells: list[Cell], **wanted: str | tuple[str, ...]) -> list[Cell]:
+    """The cells in which each named field has the given value, or one of the given values."""
+    for name, values in wanted.items():
+        allowed = (values,) if isinstance(values, str) else values
+        cells = [cell for cell in cells if getattr(cell, name) in allowed]
+    return cells
