@@ -13,7 +13,7 @@
 #include <cmocka.h>
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
-#define EACH(index, count) for (int index = 0; (index) < (count); (index)++)
+#define EACH(index, count) for (int(index) = 0; (index) < (count); (index)++)
 
 enum { ROWS = 1024, COLS = 200 }; /* enough for the executor to be used */
 #define EPS 0.25
