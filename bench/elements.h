@@ -60,7 +60,7 @@ template <class Use> auto with_elements(const normops_tensor &tensor, Use use) {
 // The type through which a T is converted.
 template <class T> using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-template <class T> double widen(T element) { return static_cast<Wide<T>>(element); }
+template <class T> double widen(const T &element) { return static_cast<Wide<T>>(element); }
 
 inline double load(const normops_tensor &tensor, int64_t offset) {
   return with_elements(tensor, [=](auto *data) { return widen(data[offset]); });

@@ -140,6 +140,7 @@ struct Entry {
   const Problem *problem;
 };
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns its benchmarks
 void time_in_turns(const std::vector<Entry> &entries, std::vector<Result> &results, int turns,
                    double turn_seconds) {
   std::vector<double> rehearsed(entries.size(), INFINITY);
@@ -172,6 +173,7 @@ void time_in_turns(const std::vector<Entry> &entries, std::vector<Result> &resul
   benchmark::RunSpecifiedBenchmarks(&collector);
   benchmark::ClearRegisteredBenchmarks();
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 } // namespace
 

@@ -28,6 +28,7 @@ struct Api {
   }
 
   void *library;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define IMPORT(name) decltype(&::name) name = find<decltype(::name)>(#name)
   IMPORT(normops_version);
   IMPORT(normops_isa);

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean
 
-from results import Cell, select
+from results import PEERS, Cell, select
 
 TINY = ("1x4096", "32x128")
 FAST_TYPES = ("f32", "bf16")  # those in which the peers are fast
@@ -49,7 +49,7 @@ Goal = float | None
 
 
 def lead(text: str, cells: list[Cell], mean: Goal = None, worst: Goal = None) -> Figure:
-    return Figure(text, [cell.lead() for cell in cells], mean, worst)
+    return Figure(text, [c.lead() for c in cells if c.fastest(*PEERS)], mean, worst)
 
 
 def over(rival: str, text: str, cells: list[Cell], mean: Goal = None, worst: Goal = None) -> Figure:
@@ -57,11 +57,12 @@ def over(rival: str, text: str, cells: list[Cell], mean: Goal = None, worst: Goa
 
 
 def cost(text: str, cells: list[Cell], mean: Goal = None, worst: Goal = None) -> Figure:
-    return Figure(text, [cell.cost() for cell in cells], mean, worst, is_cost=True)
+    return Figure(text, [c.cost() for c in cells if c.slowest_base()], mean, worst, is_cost=True)
 
 
 def added_time(text: str, cells: list[Cell], worst: Goal = None) -> Figure:
-    return Figure(text, [c.extra_nanoseconds() for c in cells], None, worst, True, " ns")
+    values = [cell.extra_nanoseconds() for cell in cells if cell.slowest_base()]
+    return Figure(text, values, None, worst, is_cost=True, unit=" ns")
 
 
 def row_figures(cells: list[Cell]) -> list[Figure]:

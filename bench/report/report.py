@@ -69,6 +69,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     versions, cells = read_run(arguments.results)
+    if not any(cell.ours.seconds for cell in cells):
+        return
     print_targets(all_figures(cells))
     print("", tables.losses(cells), sep="\n")
     if arguments.docs:

@@ -52,7 +52,7 @@ class Cell:
         return min(timed, key=lambda result: result.seconds, default=None)
 
     def slowest_base(self) -> Result | None:
-        bases = [result for result in self.results if result.base]
+        bases = [result for result in self.results if result.base and result.seconds]
         return max(bases, key=lambda result: result.seconds, default=None)
 
     def over(self, rival: Result | None) -> float:
