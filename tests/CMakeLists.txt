@@ -1,7 +1,3 @@
-find_package(cmocka CONFIG REQUIRED)
-find_package(Threads REQUIRED)
-find_package(OpenMP COMPONENTS C)
-
 option(NORMOPS_FUZZ "Build the libFuzzer target (needs Clang)" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -18,13 +14,24 @@ endif()
 # The reference's double-double arithmetic needs every operation rounded on its own.
 add_compile_options(-ffp-contract=off -Wall -Wextra $<$<BOOL:${NORMOPS_WERROR}>:-Werror>)
 add_compile_definitions(SANITIZED=${sanitized} USUAL_EFFORT=${effort})
-include_directories(support ${PROJECT_SOURCE_DIR}/include)
+include_directories(support suite ${PROJECT_SOURCE_DIR}/include)
 link_libraries(m)
 
-set(support_sources
-  support/buffers.c support/catalog.c support/describe.c support/fill.c support/formula.c
-  support/random_problem.c support/reference.c support/run.c)
+# The problems and the reference need only libc.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
+
+add_executable(output_hash output_hash.c)
+target_link_libraries(output_hash PRIVATE test_support normops)
+add_test(NAME output_hash COMMAND output_hash)
+
+if(WIN32 OR CMAKE_SYSTEM_NAME STREQUAL "WASI")
+  return() # the suites need CMocka and POSIX
+endif()
+
+find_package(cmocka CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenMP COMPONENTS C)
 
 function(add_suite name)
   add_executable(test_${name} test_${name}.c)
@@ -33,16 +40,17 @@ function(add_suite name)
 endfunction()
 
 foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
-              guest)
+              shapes gates activations quantized parts overlap guest modes fence)
   add_suite(${suite} test_support normops)
   foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon)
     add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})
     set_tests_properties(${suite}.${tier} PROPERTIES SKIP_RETURN_CODE 77)
   endforeach()
 endforeach()
-target_sources(test_guest PRIVATE support/allocator.c)
+target_sources(test_guest PRIVATE suite/allocator.c)
 
 add_suite(refusals test_support normops)
+add_suite(fusion_refusals test_support normops)
 add_suite(threads test_support normops)
 
 add_suite(overlap_solver)
@@ -53,11 +61,11 @@ target_link_options(test_early_constructor PRIVATE LINKER:--gc-sections)
 
 add_suite(loading ${CMAKE_DL_LIBS})
 add_dependencies(test_loading normops)
-target_sources(test_loading PRIVATE support/allocator.c)
+target_sources(test_loading PRIVATE suite/allocator.c)
 target_compile_definitions(test_loading PRIVATE
   LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
 
-foreach(suite refusals threads overlap_solver early_constructor loading)
+foreach(suite refusals fusion_refusals threads overlap_solver early_constructor loading)
   add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
 set_tests_properties(threads loading PROPERTIES LABELS threads)
@@ -70,10 +78,6 @@ else()
   add_test(NAME openmp COMMAND sh -c "exit 77")
   set_tests_properties(openmp PROPERTIES SKIP_RETURN_CODE 77)
 endif()
-
-add_executable(output_hash output_hash.c)
-target_link_libraries(output_hash PRIVATE test_support normops)
-add_test(NAME output_hash COMMAND output_hash)
 
 # The library gets its sanitizers and coverage from
 # CMAKE_C_FLAGS=-fsanitize=address,undefined,fuzzer-no-link.

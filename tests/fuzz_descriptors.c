@@ -6,13 +6,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_ELEMENTS = 1024, MOST_BYTES = 1 << 16 };
+enum { MOST_ELEMENTS = 1024, MOST_BYTES = 1 << 18 };
 
 static int64_t any_integer(generator *random) {
   static const int64_t extremes[] = {INT64_MIN,      INT64_MAX,         INT64_MAX / 2 + 1,
                                      -INT64_MAX / 4, INT64_MAX / 8 + 1, INT64_C(1) << 32,
                                      INT32_MIN,      INT32_MAX};
   return one_in(random, 4) ? PICK(random, extremes) : between(random, -4, 11);
+}
+
+static bool is_replaced(const problem *p, role input) {
+  EACH_ROLE (r) {
+    if (r != input && has(p, r) && p->operands[r].owner == input)
+      return true;
+  }
+  return false;
 }
 
 static void damage(generator *random, problem *p) {
@@ -23,7 +31,7 @@ static void damage(generator *random, problem *p) {
   const int64_t value = any_integer(random);
   int32_t *const fields[] = {&o->tensor.dtype,  &o->tensor.ndim,     &p->args.kind,
                              &p->args.num_axes, &p->args.axes[axis], (int32_t *)&p->args.flags};
-  switch (pick(random, 6)) {
+  switch (pick(random, 7)) {
   case 0:
     o->tensor.shape[axis] = value;
     break;
@@ -42,8 +50,11 @@ static void damage(generator *random, problem *p) {
   case 4:
     *(axis % 2 ? &p->args.eps : &p->args.weight_offset) = PICK(random, reals);
     break;
+  case 5:
+    p->args.flags ^= 1U << axis;
+    break;
   default:
-    if (r >= Y || r == WEIGHT || r == BIAS)
+    if (r != X && r != DY && !is_replaced(p, r))
       p->operands[r].present = false;
   }
 }
@@ -69,17 +80,17 @@ static size_class classify(const normops_tensor *t) {
     count *= extent == 0 ? 1 : extent;
     span += extent == 0 ? 0 : (extent - 1) * fabs((double)t->strides[axis]);
   }
-  const double bytes = empty ? 0 : span * (double)size_of(t->dtype);
+  const double bytes = empty ? 0 : span * (double)size_of(t->dtype) / format_of(t->dtype)->block;
   if (!empty && (count > 0x1p64 || bytes > 0x1p64))
     return OVERSIZED;
-  return count > MOST_ELEMENTS || bytes > MOST_BYTES ? TOO_LARGE_TO_RUN : SMALL;
+  return count > MOST_ELEMENTS || bytes * format_of(t->dtype)->block > MOST_BYTES ? TOO_LARGE_TO_RUN
+                                                                                  : SMALL;
 }
 
 static int compare_offsets(const void *a, const void *b) {
   return (int)(*(const int64_t *)a - *(const int64_t *)b);
 }
 
-/* Such a call's result is undefined, though it must still stay inside its buffers. */
 static bool an_output_overlaps_itself(const problem *p) {
   bool overlaps = false;
   EACH_ROLE (r) {
@@ -94,14 +105,10 @@ static bool an_output_overlaps_itself(const problem *p) {
   return overlaps;
 }
 
-/* Makes one pointer NULL or misaligned. */
 static bool damage_pointer(generator *random, const problem *p, call *c) {
   const role r = pick(random, ROLES);
-  normops_tensor *t = &c->tensors[r];
-  if (!has(p, r))
-    return false;
-  t->data = one_in(random, 2) ? NULL : (char *)t->data + 1;
-  return true;
+  c->tensors[r].data = NULL;
+  return has(p, r);
 }
 
 static void require(bool holds, const problem *p, const char *what) {
@@ -113,7 +120,8 @@ static void require(bool holds, const problem *p, const char *what) {
 }
 
 static void choose_tier(generator *random) {
-  static const char *const tiers[] = {"scalar", "sse4", "avx2", "avx512", "avx512bf16", "neon"};
+  static const char *const tiers[] = {"scalar",     "sse4", "avx2",   "avx512",
+                                      "avx512bf16", "neon", "simd128"};
   if (normops_set_isa(PICK(random, tiers)) != NORMOPS_OK)
     (void)normops_set_isa(NULL);
 }
@@ -131,7 +139,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     damage(&random, &p);
   p.seed = hash;
   if (has_flag(&p, NORMOPS_GIVEN_STATS))
-    p.data = NORMAL;
+    p.data = p.parameters = NORMAL;
 
   /* A tensor that no buffer could hold gets one element, and the call must be refused. */
   normops_tensor described[ROLES];
@@ -144,16 +152,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
       return 0;
     o->tensor.ndim = needs == SMALL ? o->tensor.ndim : 0;
     oversized |= needs == OVERSIZED;
-    illegal |= needs != SMALL || (o->present && !is_dtype(described[r].dtype));
+    illegal |= needs != SMALL;
   }
   allocate(&p);
-  illegal = illegal || !bind_rows(&p);
+  illegal = illegal || !has_legal_options(&p) || !bind_rows(&p);
+  const bool empty = illegal || p.rows == 0 || p.cols == 0;
+  illegal = illegal || (!empty && an_output_overlaps_itself(&p));
   fill(&p);
   EACH_ROLE (r)
     p.operands[r].tensor.ndim = described[r].ndim;
   call c;
   stage(&p, &c);
-  if (p.rows > 0 && one_in(&random, 16))
+  if (!empty && one_in(&random, 16))
     illegal |= damage_pointer(&random, &p, &c);
 
   if (invoke(&c) != NORMOPS_OK) {
@@ -162,7 +172,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   } else if (illegal) { /* over zero rows, no offset is computed that could overflow */
     require(oversized && is_empty(&described[X]), &p, "an illegal call succeeded");
   } else {
-    require((damages > 0 && an_output_overlaps_itself(&p)) || check(&p), &p, "a result is wrong");
+    require(check(&p), &p, "a result is wrong");
   }
   release(&p);
   return 0;

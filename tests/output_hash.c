@@ -1,4 +1,4 @@
-/* Prints the load-time tier and a hash of many results, which every tier but sse4 must share on
+/* Prints the load-time tier and a hash of many results, which every tier with FMA must share on
  * every machine. Fails if a result is outside the bound. */
 #include "catalog.h"
 
@@ -33,6 +33,26 @@ static void include_sums_of_rows(normops_dtype dtype) {
   include(p);
 }
 
+static void include_fusions(generator *random) {
+  EACH_FUSION (f)
+    EACH_DTYPE (dtype) {
+      const layout l = dtype % 2 ? DENSE_ROWS : pick(random, LAYOUTS);
+      problem p = layout_problem(FORWARD, NORMOPS_RMS + (int)(f + dtype) % 2, dtype, l, 700);
+      fuse(&p, f);
+      p.data = SELDOM_MIXED;
+      p.parts = (size_t)pick(random, 3);
+      include(p);
+    }
+  EACH_SCHEME (s) {
+    for (int i = 0; i < 3; i++) {
+      problem p = row_problem(i, NORMOPS_F32 + i, i == 2 ? 1 : 4, i == 2 ? 8448 : 512, true);
+      quantize(&p, s, i == 1 ? 4 : 1);
+      p.data = SELDOM_MIXED;
+      include(p);
+    }
+  }
+}
+
 int main(void) {
   static const int64_t widths[] = {5, 64, 131, 4200};
   generator random = seeded(1);
@@ -50,7 +70,10 @@ int main(void) {
       problem p = layout_problem(FORWARD, NORMOPS_RMS + (int)(l + dtype) % 3, dtype, l, 1000);
       p.data = MIXED;
       include(p);
+      if ((l + dtype) % 2)
+        include(layout_problem(BACKWARD, NORMOPS_RMS + (int)(l + dtype) % 3, dtype, l, 1000));
     }
+  include_fusions(&random);
   include_long_sums(NORMOPS_RMS, DIMS(16, 1600), DIMS(1));
   include_long_sums(NORMOPS_LAYER, DIMS(6, 10000), DIMS(1));
   include_long_sums(NORMOPS_LAYER, DIMS(1600, 8), DIMS(0));

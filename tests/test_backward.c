@@ -1,12 +1,12 @@
 /* normops_backward against the analytic reference, and that against finite differences. */
-#include "suite.h"
+#include "examples.h"
 
 static double worst_fp32[ROLES];
 
 /* As assert_right, and keeps the largest errors for the closing report. */
 static void finish(problem *p) {
   assert_true(verify(p));
-  for (role r = DX; r <= DBIAS && dtype_of(p, X) != NORMOPS_F64; r++)
+  for (role r = DX; r <= DBIAS && !computes_in_double(p); r++)
     worst_fp32[r] = fmax(worst_fp32[r], p->worst[r]);
   release(p);
 }
@@ -125,6 +125,94 @@ TEST(hard_rows) {
     }
 }
 
+TEST(any_range_of_x_dy_weight_and_eps) {
+  static const distribution ranges[] = {NORMAL,    HUGE_VALUES, TINY,  SUBNORMAL,
+                                        ANY_SCALE, EVERY_SCALE, SPARSE};
+  generator random = seeded(3);
+  for (int i = 0; i < cases(1500); i++) {
+    const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
+    const normops_dtype dtype = i % 2 ? NORMOPS_F32 + i / 2 % 4 : i % 4 ? NORMOPS_F64 : NORMOPS_F32;
+    problem p = i % 5 ? matrix_problem(kind, dtype, 4, between(&random, 1, 2 << pick(&random, 6)))
+                      : layout_problem(BACKWARD, kind, dtype, pick(&random, LAYOUTS), 300);
+    if (one_in(&random, 4))
+      add(&p, DRESIDUAL_OUT, dtype);
+    p.seed = draw(&random);
+    p.data = PICK(&random, ranges);
+    p.gradients = PICK(&random, ranges);
+    p.parameters = PICK(&random, ranges);
+    p.args.eps = random_eps(&random);
+    p.args.flags = kind == NORMOPS_L2 && one_in(&random, 2) ? NORMOPS_L2_CLAMP : 0;
+    assert_gradients(&p);
+  }
+}
+
+/* Each element of dx is held to its own size, for two columns and for many. */
+static void assert_dx(normops_dtype dtype, double eps, values x, values dy, values dx) {
+  for (int64_t cols = 2; cols <= 4096; cols *= 2048) {
+    problem p = begin(BACKWARD, NORMOPS_RMS, dtype, DIMS(1, cols));
+    add(&p, DY, dtype);
+    add(&p, DX, dtype);
+    p.args.eps = eps;
+    prepare(&p);
+    put_values(&p, X, x);
+    put_values(&p, DY, dy);
+    assert_true(verify(&p));
+    assert_values(&p, DX, 0, dx, false);
+    release(&p);
+  }
+}
+
+TEST(a_huge_eps) {
+  assert_dx(NORMOPS_F64, 1e20, VALUES(1e-300, 2e-300), VALUES(1e250, 2e250), VALUES(1e240, 2e240));
+}
+
+TEST(a_wide_dy) {
+  assert_dx(NORMOPS_F64, 1, VALUES(0, 0), VALUES(1e300, 1e-100), VALUES(1e300, 1e-100));
+}
+
+TEST(z_underflows) {
+  assert_dx(NORMOPS_F32, 0, VALUES(1e10, 1e-37), VALUES(0, 1e30),
+            VALUES(-1.4142136e-27, 1.4142136e20));
+}
+
+TEST(frozen_statistics) {
+  for (int64_t cols = 2; cols <= 4096; cols *= 2048) {
+    problem p = matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 1, cols);
+    for (role r = WEIGHT; r <= DWEIGHT; r += DWEIGHT - WEIGHT)
+      add_shaped(&p, r, NORMOPS_F32, DIMS(1, 1));
+    add(&p, MEAN, NORMOPS_F32);
+    add(&p, VARIANCE, NORMOPS_F32);
+    p.args.flags = NORMOPS_GIVEN_STATS;
+    p.args.eps = 0;
+    prepare(&p);
+    put_values(&p, X, VALUES(3, 7));
+    put_values(&p, MEAN, VALUES(1));
+    put_values(&p, VARIANCE, VALUES(4));
+    put_values(&p, WEIGHT, VALUES(6));
+    put_values(&p, DY, VALUES(1, 2));
+    assert_true(verify(&p));
+    assert_values(&p, DX, 0, VALUES(3, 6), false);
+    assert_values(&p, DWEIGHT, 0, VALUES(3.5 * (double)cols), false);
+    release(&p);
+  }
+}
+
+/* With constant statistics, an element of dx does not depend on x at all. */
+TEST(frozen_statistics_keep_a_nan_in_x_out_of_dx) {
+  problem p = matrix_problem(NORMOPS_RMS, NORMOPS_F32, 2, 40);
+  add(&p, VARIANCE, NORMOPS_F32);
+  p.args.flags = NORMOPS_GIVEN_STATS;
+  prepare(&p);
+  assert_true(verify(&p));
+  const uint64_t expected = digest_row(&p, DX, 0);
+  put(&p, X, 1, 7, NAN);
+  assert_ok(run(&p));
+  assert_same_bits(&p, digest_row(&p, DX, 0), expected);
+  for (int64_t col = 0; col < p.cols; col++)
+    assert_true(isfinite(output(&p, DX, 1, col)));
+  release(&p);
+}
+
 /* Loss scaling makes dy large, and a deep stack makes it small. */
 TEST(large_and_small_dy) {
   EACH_KIND (kind) {
@@ -201,12 +289,13 @@ TEST(a_million_rows_keep_the_sums_accurate) {
   }
 }
 
-TEST(forward_outputs_and_bias_are_never_looked_at) {
+TEST(forward_outputs_bias_and_the_unrounded_sum_are_never_looked_at) {
   problem p = matrix_problem(NORMOPS_RMS, NORMOPS_F32, 4, 20);
   prepare(&p);
   const normops_tensor nonsense = {.dtype = 99, .ndim = -1};
   call c;
   stage(&p, &c);
+  c.args.flags = NORMOPS_UNROUNDED_SUM;
   c.args.y = c.args.bias = c.args.residual_out = &nonsense;
   c.args.mean = c.args.variance = c.args.rstd = c.args.norm = &nonsense;
   assert_ok(invoke(&c));
@@ -221,12 +310,18 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_layout_kind_and_type),
       cmocka_unit_test(one_column_and_every_tail_stay_between_guard_pages),
       cmocka_unit_test(hard_rows),
+      cmocka_unit_test(any_range_of_x_dy_weight_and_eps),
+      cmocka_unit_test(a_huge_eps),
+      cmocka_unit_test(a_wide_dy),
+      cmocka_unit_test(z_underflows),
+      cmocka_unit_test(frozen_statistics),
+      cmocka_unit_test(frozen_statistics_keep_a_nan_in_x_out_of_dx),
       cmocka_unit_test(large_and_small_dy),
       cmocka_unit_test(dx_in_place_of_dy_or_dresidual_out),
       cmocka_unit_test(each_gradient_is_optional),
       cmocka_unit_test(zero_rows_zero_the_parameter_gradients),
       cmocka_unit_test(a_million_rows_keep_the_sums_accurate),
-      cmocka_unit_test(forward_outputs_and_bias_are_never_looked_at),
+      cmocka_unit_test(forward_outputs_bias_and_the_unrounded_sum_are_never_looked_at),
   };
   const int status = RUN_ON_TIER(argc, argv, tests);
   for (role r = DX; r <= DBIAS && status == 0; r++)

@@ -47,11 +47,6 @@ static void put_half_ulps(problem *p, role r, role of) {
       put(p, r, row, col, ulp(dtype_of(p, of), input(p, of, row, col)) / 2);
 }
 
-static void finish(problem *p) {
-  assert_true(verify(p));
-  release(p);
-}
-
 /* Consecutive patterns share a row, so that few rows leave the vector kernels. */
 TEST(every_value_as_x) {
   EACH_HALF (half) {
@@ -64,7 +59,7 @@ TEST(every_value_as_x) {
       p.args.eps = 0;
       prepare(&p);
       put_patterns(&p, X, half);
-      finish(&p);
+      verify_and_release(&p);
     }
   }
 }
@@ -82,7 +77,7 @@ static void convert(normops_dtype half, normops_dtype from, normops_dtype to, in
   prepare(&p);
   put_pairs(&p, VARIANCE, 1, 1);
   put_patterns(&p, X, half);
-  finish(&p);
+  verify_and_release(&p);
 }
 
 TEST(every_value_from_x_to_y_in_rows_and_columns) {
@@ -109,7 +104,7 @@ TEST(every_value_as_a_weight) {
     prepare(&p);
     put_pairs(&p, X, 1, -1);
     put_patterns(&p, WEIGHT, half);
-    finish(&p);
+    verify_and_release(&p);
   }
 }
 
@@ -123,7 +118,7 @@ TEST(every_tie_from_an_fp32_weight) {
       prepare(&p);
       put_pairs(&p, X, 1, -1);
       put_patterns(&p, WEIGHT, half);
-      finish(&p);
+      verify_and_release(&p);
     }
   }
 }
@@ -137,7 +132,7 @@ TEST(every_value_as_a_bias_with_a_tie_on_each_side) {
     put_pairs(&p, X, 1, -1);
     assert_true(verify(&p));
     put_pairs(&p, X, -1, 1);
-    finish(&p);
+    verify_and_release(&p);
   }
 }
 
@@ -150,7 +145,7 @@ TEST(every_value_and_tie_as_a_fused_sum) {
     assert_true(verify(&p));
     put_patterns(&p, X, half);
     put_half_ulps(&p, RESIDUAL, X);
-    finish(&p);
+    verify_and_release(&p);
   }
 }
 
@@ -163,7 +158,7 @@ TEST(every_value_into_an_fp32_residual) {
     prepare(&p);
     put_patterns(&p, X, half);
     put_pairs(&p, RESIDUAL, 0, 0);
-    finish(&p);
+    verify_and_release(&p);
   }
 }
 

@@ -1,68 +1,17 @@
-/* What a call may do to the process around it: its heap, its stack and its floating-point modes. */
+/* What a call may do to the process around it: its heap and its stack. */
 #include "allocator.h"
-#include "executors.h"
+#include "families.h"
 
-#include <fenv.h>
 #include <pthread.h>
 
 /* The ABI. A struct with tail padding could not grow: an old client leaves garbage there. */
 #define ENDS_WITH(type, field) (offsetof(type, field) + sizeof(void *) == sizeof(type))
-_Static_assert(ENDS_WITH(normops_args, reserved), "normops_args has tail padding");
+_Static_assert(ENDS_WITH(normops_args, q_zero), "normops_args has tail padding");
 _Static_assert(ENDS_WITH(normops_grads, dbias), "normops_grads has tail padding");
-_Static_assert(sizeof(normops_args) == 64 + 12 * sizeof(void *), "normops_args changed");
+_Static_assert(offsetof(normops_args, gate) == 64 + 12 * sizeof(void *), "1.0's fields moved");
+_Static_assert(sizeof(normops_args) == 64 + 16 * sizeof(void *), "normops_args changed");
 _Static_assert(sizeof(normops_grads) == 8 + 5 * sizeof(void *), "normops_grads changed");
 _Static_assert(sizeof(normops_executor) == 3 * sizeof(void *), "normops_executor changed");
-
-/* The control register without its sticky exception flags, and its flush-to-zero bits. */
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-enum { FLUSH_TO_ZERO = 0x8040 };
-static uintptr_t get_modes(void) { return _mm_getcsr() & ~0x3fU; }
-static void set_modes(uintptr_t modes) { _mm_setcsr((unsigned)modes); }
-#elif defined(__aarch64__) || defined(__arm__)
-#include <fpu_control.h>
-enum { FLUSH_TO_ZERO = 1 << 24 };
-static uintptr_t get_modes(void) {
-  fpu_control_t modes;
-  _FPU_GETCW(modes);
-  return modes & 0x07ffff00;
-}
-static void set_modes(uintptr_t modes) { _FPU_SETCW((fpu_control_t)modes); }
-#else
-enum { FLUSH_TO_ZERO = 0 };
-static uintptr_t get_modes(void) { return (uintptr_t)fegetround(); }
-static void set_modes(uintptr_t modes) { fesetround((int)modes); }
-#endif
-
-static void visit(problem p, distribution data, void (*visitor)(problem *)) {
-  p.data = has_flag(&p, NORMOPS_GIVEN_STATS) ? NORMAL : data;
-  prepare(&p);
-  visitor(&p);
-  release(&p);
-}
-
-/* Prepared problems for every entry point up to the last, and every kernel family. */
-static void visit_families(entry_point last, distribution data, void (*visitor)(problem *)) {
-  static const normops_executor executor = {run_backwards, NULL, 4};
-  generator random = seeded(1);
-  EACH_OPERATION (op)
-    EACH_DTYPE (dtype) {
-      visit(row_problem(op, dtype, 20, 99, true), data, visitor);
-    }
-  for (entry_point entry = FORWARD; entry <= last; entry++) {
-    EACH_LAYOUT (l)
-      EACH_DTYPE (dtype) {
-        const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
-        if (affordable())
-          visit(layout_problem(entry, kind, dtype, l, 2000), data, visitor);
-      }
-    problem split = layout_problem(entry, NORMOPS_LAYER, NORMOPS_BF16, FEW_LONG_ROWS, 140000);
-    split.args.executor = &executor;
-    visit(split, data, visitor);
-  }
-  for (int i = 0; i < cases(100) && data != NORMAL; i++)
-    visit(random_problem(&random, FORWARD, 2000), data, visitor);
-}
 
 /* Large enough for streaming stores, and cheap to fill. */
 static void visit_large(void (*visitor)(problem *)) {
@@ -81,6 +30,7 @@ static void visit_large(void (*visitor)(problem *)) {
 
 static allocation_log allocations_of(const problem *p, size_t refuse_from,
                                      normops_status expected) {
+  (void)normops_set_isa(""); /* a thread's first refusal allocates its message */
   allocations = (allocation_log){.refuse_from = refuse_from};
   const normops_status status = run(p);
   const allocation_log log = allocations;
@@ -103,11 +53,12 @@ TEST(forward_never_allocates) {
 TEST(backward_without_memory_writes_nothing) {
   if (SANITIZED)
     skip();
+  size_t refused = 0;
   EACH_LAYOUT (l) {
     problem p = layout_problem(BACKWARD, NORMOPS_LAYER, NORMOPS_F32, l, 20000);
     prepare(&p);
     const allocation_log log = allocations_of(&p, 0, NORMOPS_OK);
-    assert_true(log.requests > 0);
+    refused += log.requests;
     assert_int_equal(log.frees, log.requests);
     for (size_t request = 1; request <= log.requests; request++) {
       assert_int_equal(allocations_of(&p, request, NORMOPS_OUT_OF_MEMORY).frees, request - 1);
@@ -116,6 +67,7 @@ TEST(backward_without_memory_writes_nothing) {
     }
     release(&p);
   }
+  assert_true(refused > 0);
 }
 
 static size_t scratch_for(int64_t rows) {
@@ -137,7 +89,42 @@ TEST(backward_scratch_stops_growing_with_the_rows) {
   if (SANITIZED)
     skip();
   assert_int_equal(scratch_for(1 << 17), scratch_for(1 << 19));
-  assert_in_range(scratch_for(1 << 19), 1, sizeof(float) * 512 * 1024);
+  assert_true(scratch_for(1 << 19) <= sizeof(float) * 512 * 1024);
+}
+
+static void assert_scratch_within_tensors(problem p) {
+  static const normops_executor executor = {run_backwards, NULL, 64};
+  allocate(&p);
+  int64_t tensors = 0;
+  EACH_ROLE (r) {
+    if (has(&p, r)) {
+      memset(p.operands[r].initial, 0x3c, (size_t)p.operands[r].size);
+      tensors += p.operands[r].size;
+    }
+  }
+  for (int threaded = 0; threaded < 2; threaded++) {
+    p.args.executor = threaded ? &executor : NULL;
+    const size_t scratch = allocations_of(&p, 0, NORMOPS_OK).bytes;
+    if (scratch > (size_t)tensors) {
+      print_problem(&p);
+      fail_msg("%zu bytes of scratch for %zu of tensors", scratch, (size_t)tensors);
+    }
+  }
+  release(&p);
+}
+
+TEST(backward_scratch_is_no_larger_than_the_tensors) {
+  if (SANITIZED)
+    skip();
+  for (normops_dtype dtype = NORMOPS_F32; dtype <= NORMOPS_BF16; dtype += 2) {
+    EACH_LAYOUT (l) {
+      if (affordable())
+        assert_scratch_within_tensors(
+            layout_problem(BACKWARD, NORMOPS_LAYER, dtype, l, THREADED_ELEMENTS));
+    }
+    for (int64_t rows = 1; rows <= 64 && affordable(); rows *= 2)
+      assert_scratch_within_tensors(matrix_problem(NORMOPS_LAYER, dtype, rows, (1 << 19) / rows));
+  }
 }
 
 enum { STACK_BYTES = 256 << 10, PAINT = 0xa5 };
@@ -169,47 +156,13 @@ static void run_on_painted_stack(problem *p) {
   assert_non_null(succeeded);
 }
 
-TEST(forward_uses_under_32_kib_of_stack) {
+TEST(calls_use_under_32_kib_of_stack) {
   if (SANITIZED)
     skip();
-  visit_families(FORWARD, MIXED, run_on_painted_stack);
+  visit_families(BACKWARD, MIXED, run_on_painted_stack);
   visit_large(run_on_painted_stack);
   print_message("deepest stack: %zu bytes\n", deepest_stack);
-  assert_in_range(deepest_stack, 1, (32 << 10) - 1);
-}
-
-static void assert_modes_kept(const problem *p, uintptr_t flush, int rounding) {
-  const uintptr_t usual = get_modes();
-  set_modes(usual | flush);
-  fesetround(rounding);
-  const uintptr_t before = get_modes();
-  const normops_status status = run(p);
-  const uintptr_t after = get_modes();
-  fesetround(FE_TONEAREST);
-  set_modes(usual);
-  assert_ok(status);
-  assert_int_equal(after, before);
-}
-
-static void assert_any_modes_kept(problem *p) {
-  assert_modes_kept(p, 0, FE_TONEAREST);
-  assert_modes_kept(p, FLUSH_TO_ZERO, FE_UPWARD);
-}
-
-TEST(floating_point_modes_are_left_alone) {
-  assert_int_equal(get_modes() & FLUSH_TO_ZERO, 0); /* by loading the library, too */
-  visit_families(BACKWARD, MIXED, assert_any_modes_kept);
-}
-
-static void assert_right_when_flushing(problem *p) {
-  assert_modes_kept(p, FLUSH_TO_ZERO, FE_TONEAREST);
-  assert_true(check(p));
-}
-
-TEST(a_flush_to_zero_host_gets_right_results) {
-  if (!FLUSH_TO_ZERO)
-    skip();
-  visit_families(BACKWARD, NORMAL, assert_right_when_flushing);
+  assert_true(deepest_stack > 0 && deepest_stack < 32 << 10);
 }
 
 int main(int argc, char **argv) {
@@ -217,9 +170,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(forward_never_allocates),
       cmocka_unit_test(backward_without_memory_writes_nothing),
       cmocka_unit_test(backward_scratch_stops_growing_with_the_rows),
-      cmocka_unit_test(forward_uses_under_32_kib_of_stack),
-      cmocka_unit_test(floating_point_modes_are_left_alone),
-      cmocka_unit_test(a_flush_to_zero_host_gets_right_results),
+      cmocka_unit_test(backward_scratch_is_no_larger_than_the_tensors),
+      cmocka_unit_test(calls_use_under_32_kib_of_stack),
   };
   return RUN_ON_TIER(argc, argv, tests);
 }

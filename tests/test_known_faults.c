@@ -1,73 +1,8 @@
 /* Inputs that other implementations get wrong. The results are written out, so these tests also
  * hold the reference itself to account. */
-#include "suite.h"
+#include "examples.h"
 
 #include <sys/mman.h>
-
-typedef struct {
-  int count;
-  double at[17];
-} values;
-#define VALUES(...) ((values){sizeof((double[]){__VA_ARGS__}) / sizeof(double), {__VA_ARGS__}})
-
-/* One row. A shorter list of values repeats; an empty one means absent. */
-typedef struct {
-  operation op;
-  normops_dtype dtype, residual_dtype; /* F32 by default */
-  uint32_t flags;
-  double eps, weight_offset;
-  int64_t cols; /* x's count by default */
-  values x, residual, weight, bias, y, residual_out;
-  bool exact; /* as 16-bit results always are */
-} example;
-
-static void put_values(problem *p, role r, values list) {
-  for (int64_t row = 0; row < p->rows && list.count; row++)
-    for (int64_t col = 0; col < p->cols; col++)
-      put(p, r, row, col, list.at[col % list.count]);
-}
-
-static void assert_values(const problem *p, role r, int64_t row, values list, bool exact) {
-  for (int64_t col = 0; col < p->cols && list.count; col++) {
-    const double result = output(p, r, row, col);
-    const double expected = round_to(dtype_of(p, r), list.at[col % list.count]);
-    const bool rounded = exact || size_of(dtype_of(p, r)) == 2;
-    if (!(fabs(result - expected) <= (rounded ? 0 : 0x1p-18 * fabs(expected))))
-      fail_msg("%s[%d] of %d is %.9g, not %.9g", role_names[r], (int)col, (int)p->cols, result,
-               expected);
-  }
-}
-
-static void assert_at_width(const example *e, int64_t cols) {
-  problem p = row_problem(e->op, e->dtype ? e->dtype : NORMOPS_F32, 1, cols, e->weight.count);
-  if (e->flags || e->weight_offset != 0 || e->residual_dtype)
-    p.entry = FORWARD;
-  if (e->residual_dtype) {
-    add(&p, RESIDUAL, e->residual_dtype);
-    add(&p, RESIDUAL_OUT, e->residual_dtype);
-  }
-  p.args.flags = e->flags;
-  p.args.eps = e->eps;
-  p.args.weight_offset = e->weight_offset;
-  prepare(&p);
-  put_values(&p, X, e->x);
-  put_values(&p, RESIDUAL, e->residual);
-  put_values(&p, WEIGHT, e->weight);
-  put_values(&p, BIAS, e->bias);
-  assert_true(verify(&p));
-  assert_values(&p, Y, 0, e->y, e->exact);
-  assert_values(&p, RESIDUAL_OUT, 0, e->residual_out, false);
-  release(&p);
-}
-
-/* Repeating a row changes no average, and takes it into the body of the vector loops. */
-static void assert_example(example e) {
-  const int64_t cols = e.cols ? e.cols : e.x.count;
-  assert_at_width(&e, cols);
-  if (e.op != L2_NORM && cols < 4096)
-    assert_at_width(&e, 4096 / cols * cols);
-}
-#define EXAMPLE(...) assert_example((example){.op = __VA_ARGS__})
 
 TEST(large_mean) {
   EXAMPLE(LAYER_NORM, .eps = 1e-5, .x = VALUES(99997, 99999, 100001, 100003),
@@ -166,6 +101,49 @@ TEST(a_retry_does_not_add_twice) {
           .residual_out = VALUES(3e25, 4e25), .y = VALUES(0.84852814, 1.1313708));
 }
 
+TEST(a_negative_zero_stays_negative) {
+  for (uint32_t flags = 0; flags <= NORMOPS_ROUND_BEFORE_WEIGHT; flags += 2)
+    EXAMPLE(RMS_NORM, .dtype = NORMOPS_BF16, .flags = flags, .x = VALUES(-0.0, 2),
+            .weight = VALUES(1), .y = VALUES(-0.0, 1.4140625));
+}
+
+TEST(a_weight_at_an_odd_address) {
+  enum { LONGEST = 4096 };
+  static uint16_t x[LONGEST], y[LONGEST];
+  static _Alignas(2) char file[1 + sizeof x];
+  for (size_t cols = 2; cols <= LONGEST; cols *= LONGEST / 2) {
+    for (size_t col = 0; col < cols; col++) {
+      store(NORMOPS_F16, &x[col], col % 2 ? 1 : 7);
+      store(NORMOPS_F16, file + 1 + 2 * col, col % 2 ? 5 : 10);
+    }
+    assert_ok(normops_rms_norm(NORMOPS_F16, 1, cols, x, file + 1, 0, y));
+    for (size_t col = 0; col < cols; col++)
+      assert_true(load(NORMOPS_F16, &y[col]) == (col % 2 ? 1 : 14));
+  }
+}
+
+TEST(a_weight_of_lower_rank) {
+  problem p = begin(FORWARD, NORMOPS_RMS, NORMOPS_F32, DIMS(1, 2, 2));
+  set_axes(&p, DIMS(1, 2));
+  add(&p, Y, NORMOPS_F32);
+  add_shaped(&p, WEIGHT, NORMOPS_F32, DIMS(2));
+  p.args.eps = 0;
+  prepare(&p);
+  put_values(&p, X, VALUES(7, 1, 1, 7));
+  memcpy(p.operands[WEIGHT].initial, (float[]){10, 5}, 2 * sizeof(float));
+  assert_true(verify(&p));
+  assert_values(&p, Y, 0, VALUES(14, 1, 2, 7), false);
+  release(&p);
+}
+
+TEST(a_scalar) {
+  float value = -4;
+  const normops_tensor x = normops_dense(&value, NORMOPS_F32, 0, NULL);
+  const normops_args args = normops_make_args(NORMOPS_RMS, &x, &x, 9);
+  assert_ok(normops_forward(&args));
+  assert_true(fabs(value + 0.8) < 0x1p-18);
+}
+
 TEST(tail_is_not_counted) {
   values x = {.count = 17}, y = {.count = 17};
   for (int col = 0; col < 17; col++) {
@@ -260,6 +238,10 @@ int main(int argc, char **argv) {
       cmocka_unit_test(one_plus_weight_is_not_rounded),
       cmocka_unit_test(sum_overflows_fp16),
       cmocka_unit_test(a_retry_does_not_add_twice),
+      cmocka_unit_test(a_negative_zero_stays_negative),
+      cmocka_unit_test(a_weight_at_an_odd_address),
+      cmocka_unit_test(a_weight_of_lower_rank),
+      cmocka_unit_test(a_scalar),
       cmocka_unit_test(tail_is_not_counted),
       cmocka_unit_test(nan_and_infinity_stay_in_their_row),
       cmocka_unit_test(q_view_of_fused_qkv),

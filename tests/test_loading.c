@@ -35,9 +35,9 @@ static void assert_on_threads(int count, void *(*body)(void *), void *argument) 
   }
 }
 
-static bool fails_naming(const char *word, size_t cols, double eps) {
+static bool fails_naming(const char *word, normops_dtype dtype, double eps) {
   float x = 1;
-  return SYMBOL(normops_l2_norm)(NORMOPS_F32, 1, cols, &x, eps, &x) == NORMOPS_INVALID_ARGUMENT &&
+  return SYMBOL(normops_l2_norm)(dtype, 1, 1, &x, eps, &x) == NORMOPS_INVALID_ARGUMENT &&
          strstr(SYMBOL(normops_last_error)(), word);
 }
 
@@ -47,7 +47,7 @@ TEST(repeated_dlopen_and_dlclose) {
     assert_string_equal(SYMBOL(normops_version)(), VERSION);
     assert_string_equal(SYMBOL(normops_last_error)(), "");
     assert_true(gives_known_answer(SYMBOL(normops_l2_norm)));
-    assert_true(fails_naming("eps", 1, -1));
+    assert_true(fails_naming("eps", NORMOPS_F32, -1));
     close_library();
   }
 }
@@ -72,12 +72,12 @@ TEST(first_calls_race_and_allocate_nothing) {
 }
 
 static void *fail_differently(void *token) {
-  return !strstr(SYMBOL(normops_last_error)(), "eps") && fails_naming("cols", 0, 0) ? token : NULL;
+  return !strstr(SYMBOL(normops_last_error)(), "eps") && fails_naming("dtype", 0, 0) ? token : NULL;
 }
 
 TEST(the_last_error_belongs_to_its_thread_and_outlasts_a_success) {
   open_library(NULL);
-  assert_true(fails_naming("eps", 1, -1));
+  assert_true(fails_naming("eps", NORMOPS_F32, -1));
   assert_on_threads(RACERS, fail_differently, &library);
   assert_true(gives_known_answer(SYMBOL(normops_l2_norm)));
   assert_non_null(strstr(SYMBOL(normops_last_error)(), "eps"));

@@ -1,46 +1,5 @@
 /* Every illegal call gets its status and a message that names the argument, and writes nothing. */
-#include "suite.h"
-
-#include <ctype.h>
-
-static bool has_word(const char *text, const char *word) {
-  for (const char *at = strstr(text, word); at; at = strstr(at + 1, word)) {
-    const char after = at[strlen(word)];
-    if ((at == text || !(isalpha(at[-1]) || at[-1] == '_')) && !isalpha(after) && after != '_')
-      return true;
-  }
-  return false;
-}
-
-static void assert_refusal(int line, const problem *p, normops_status status,
-                           normops_status expected, const char *word) {
-  if (status != expected || !has_word(normops_last_error(), word) || !wrote_nothing(p))
-    fail_msg("line %d: status %d for %d, \"%s\" for \"%s\", %s written", line, status, expected,
-             normops_last_error(), word, wrote_nothing(p) ? "nothing" : "something");
-}
-
-/* Each line of a test edits a fresh copy of its legal call p: c, with the tensors t. */
-static problem p;
-static call c;
-static normops_tensor *const t = c.tensors;
-
-static void restage(void) {
-  stage(&p, &c);
-  assert_int_equal(normops_set_isa("stale"), NORMOPS_UNSUPPORTED); /* replaces the last message */
-}
-
-#define REFUSED(expected, word, status) assert_refusal(__LINE__, &p, status, expected, word)
-#define INVALID(word, ...)                                                                         \
-  REFUSED(NORMOPS_INVALID_ARGUMENT, word, (restage(), __VA_ARGS__, invoke(&c)))
-#define UNSUPPORTED(word, ...)                                                                     \
-  REFUSED(NORMOPS_UNSUPPORTED, word, (restage(), __VA_ARGS__, invoke(&c)))
-
-static void start_from(problem legal) {
-  release(&p);
-  p = legal;
-  prepare(&p);
-  assert_true(verify(&p));
-}
+#include "refusals.h"
 
 /* Every tensor that the entry point uses, over the last two axes of [4, 2, 3]. */
 static void start_with_everything(entry_point entry) {
@@ -48,7 +7,8 @@ static void start_with_everything(entry_point entry) {
   set_axes(&legal, DIMS(-2, -1));
   EACH_ROLE (r) {
     const bool gradient = r == DY || r == DRESIDUAL_OUT || r >= DX;
-    if (r == WEIGHT || gradient == (entry == BACKWARD))
+    const bool fused = r == GATE || (r >= Q && r <= Q_ZERO);
+    if (r == WEIGHT || (gradient == (entry == BACKWARD) && !fused))
       add(&legal, r, NORMOPS_F32);
   }
   start_from(legal);
@@ -63,13 +23,33 @@ static void start_with_matrices(bool fused) {
   start_from(legal);
 }
 
-typedef enum { ANY_FORWARD, ANY_BACKWARD, MATRICES, FUSED_MATRICES, STARTS } starting_call;
+static void start_with_gate_and_q(size_t parts) {
+  problem legal = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(4, 2, 3));
+  add(&legal, WEIGHT, NORMOPS_F32);
+  add(&legal, GATE, NORMOPS_F32);
+  add(&legal, Y, NORMOPS_F32);
+  quantize(&legal, I8_WITH_ZERO, 1);
+  legal.parts = parts;
+  start_from(legal);
+}
+
+typedef enum {
+  ANY_FORWARD,
+  ANY_BACKWARD,
+  MATRICES,
+  FUSED_MATRICES,
+  QUANTIZED,
+  IN_PARTS,
+  STARTS
+} starting_call;
 
 static void start_with(starting_call start) {
   if (start < MATRICES)
     start_with_everything(start == ANY_BACKWARD ? BACKWARD : FORWARD);
-  else
+  else if (start < QUANTIZED)
     start_with_matrices(start == FUSED_MATRICES);
+  else
+    start_with_gate_and_q(start == IN_PARTS ? 11 : 0);
 }
 
 #define EACH_TENSOR_CALL(entry) for (entry_point entry = FORWARD; (entry) <= BACKWARD; (entry)++)
@@ -91,23 +71,21 @@ TEST(row_calls) {
       const int element = (int)size_of(dtype);
       refuse_bad_eps();
       INVALID("dtype", t[X].dtype = 0);
-      UNSUPPORTED("dtype", t[X].dtype = 5);
+      UNSUPPORTED("dtype", t[X].dtype = 9);
+      EITHER("dtype", t[X].dtype = NORMOPS_I8);
       UNSUPPORTED("dtype", t[X].dtype = -1);
-      INVALID("cols", t[X].shape[1] = 0);
-      INVALID("cols", t[X].shape[0] = t[X].shape[1] = 0);
       INVALID("rows", t[X].shape[0] = (int64_t)(SIZE_MAX / 8 + 2));
       INVALID("rows", t[X].shape[0] = (int64_t)(SIZE_MAX / 16 + 1));
       INVALID("cols", t[X].shape[0] = 1, t[X].shape[1] = (int64_t)(SIZE_MAX / 2));
       INVALID("x", t[X].data = NULL);
       INVALID(role_names[other], t[other].data = NULL);
       INVALID(role_names[other], t[other].data = shifted(t[X].data, element));
+      INVALID(role_names[other], t[other].data = shifted(t[X].data, 24 * element - 1));
       INVALID(role_names[other], t[other].data = shifted(t[X].data, 23 * element));
       INVALID(role_names[other], t[X].data = shifted(t[other].data, 23 * element));
       if (op == FUSED_ADD)
         INVALID("residual", t[RESIDUAL].data = t[X].data);
       EACH_ROLE (r) {
-        if (has(&p, r) && p.operands[r].owner == r)
-          INVALID(role_names[r], t[r].data = shifted(t[r].data, element / 2));
         if (has(&p, r) && is_parameter(r))
           INVALID(role_names[r], t[r].data = shifted(t[written].data, 16 * element));
       }
@@ -119,18 +97,19 @@ TEST(arguments) {
     start_with(start);
     refuse_bad_eps();
     INVALID("struct_size", c.args.struct_size = 0);
-    INVALID("struct_size", c.args.struct_size--);
+    INVALID("struct_size", c.args.struct_size = offsetof(normops_args, gate) - 1);
     INVALID("kind", c.args.kind = 0);
     UNSUPPORTED("kind", c.args.kind = 4);
     UNSUPPORTED("kind", c.args.kind = -1);
-    UNSUPPORTED("flags", c.args.flags = 8);
+    UNSUPPORTED("flags", c.args.flags = 256);
     UNSUPPORTED("flags", c.args.flags = 1U << 31);
     UNSUPPORTED("reserved", c.args.reserved = &c);
     INVALID("x", c.args.x = NULL);
     INVALID("NORMOPS_L2_CLAMP", c.args.flags = NORMOPS_L2_CLAMP);
     INVALID("weight_offset", c.args.weight = c.grads.dweight = NULL, c.args.weight_offset = 1);
     const normops_executor idle = {.threads = 2};
-    INVALID("executor", c.args.executor = &idle);
+    if (start != IN_PARTS)
+      INVALID("executor", c.args.executor = &idle);
   }
   REFUSED(NORMOPS_INVALID_ARGUMENT, "args", (restage(), normops_forward(NULL)));
   REFUSED(NORMOPS_INVALID_ARGUMENT, "args", (restage(), normops_backward(NULL, &c.grads)));
@@ -162,20 +141,22 @@ TEST(each_tensor) {
         continue;
       const char *name = role_names[r];
       INVALID(name, t[r].data = NULL);
-      INVALID(name, t[r].data = shifted(t[r].data, 2));
       INVALID(name, t[r].dtype = 0);
-      UNSUPPORTED(name, t[r].dtype = 5);
+      UNSUPPORTED(name, t[r].dtype = 9);
+      EITHER(name, t[r].dtype = r == Q || r == Q_ZERO ? NORMOPS_F32 : NORMOPS_I8);
+      if (r != Q)
+        EITHER(name, t[r].dtype = NORMOPS_Q8_K);
       UNSUPPORTED(name, t[r].dtype = -1);
       INVALID(name, t[r].ndim = -1);
       INVALID(name, t[r].ndim = NORMOPS_MAX_DIMS + 1);
-      INVALID(name, t[r].ndim--);
+      if (!is_parameter(r) || shape_of(&p, r).ndim > 1) /* or it would broadcast */
+        INVALID(name, t[r].ndim--);
       INVALID(name, t[r].shape[0] = -1);
-      INVALID(name, t[r].shape[0]--);
+      INVALID(name, t[r].shape[0] += is_parameter(r) ? 1 : -1);
       INVALID(name, t[r].strides[0] = INT64_MAX);
       INVALID(name, t[r].strides[0] = INT64_MIN);
-      INVALID(name, t[r].strides[0] = PTRDIFF_MAX / 4 + 1); /* overflows only in bytes */
-      if (!is_statistic(r))
-        INVALID(name, t[r].dtype = NORMOPS_F64);
+      if (dtype_of(&p, r) == NORMOPS_F32)
+        INVALID(name, t[r].strides[0] = PTRDIFF_MAX / 4 + 1); /* overflows only in bytes */
       if (is_output(&p, r))
         INVALID(name, t[r].strides[0] = 0);
       if (is_output(&p, r) && !is_statistic(r))
@@ -227,7 +208,6 @@ TEST(matrices) {
           t[X].data = shifted(t[RESIDUAL].data, 4));
   INVALID("residual_out", c.args.residual_out = c.args.residual, t[WEIGHT].data = t[RESIDUAL].data);
   start_with_matrices(false);
-  INVALID("x", t[X].shape[2] = t[Y].shape[2] = 0, c.args.weight = c.args.bias = NULL);
   INVALID("x", t[X].shape[0] = t[Y].shape[0] = -4);
   INVALID("x", t[X].shape[0] = INT64_MAX / 8, t[Y] = t[X]);
   INVALID("x", t[X].shape[0] = INT64_MAX / 2, t[Y] = t[X]);
@@ -257,8 +237,15 @@ TEST(what_does_not_apply_to_forward) {
 TEST(what_does_not_apply_to_backward) {
   start_with_everything(BACKWARD);
   INVALID("struct_size", c.grads.struct_size--);
-  UNSUPPORTED("flags", c.grads.flags = 1);
-  UNSUPPORTED("NORMOPS_GIVEN_STATS", c.args.flags = NORMOPS_GIVEN_STATS);
+  UNSUPPORTED("flags", c.grads.flags = 2);
+  EITHER("NORMOPS_FROZEN_STATS", c.grads.flags = NORMOPS_FROZEN_STATS);
+  EITHER("NORMOPS_GIVEN_STATS", c.args.flags = NORMOPS_GIVEN_STATS);
+  INVALID("variance", c.args.flags = NORMOPS_GIVEN_STATS, c.grads.flags = NORMOPS_FROZEN_STATS,
+          c.args.kind = NORMOPS_RMS);
+  UNSUPPORTED("gate", c.args.gate = c.args.x);
+  UNSUPPORTED("q", t[Q] = t[DX], t[Q].dtype = NORMOPS_I8, c.args.q = &t[Q]);
+  UNSUPPORTED("activation", c.args.flags = NORMOPS_SILU);
+  UNSUPPORTED("activation", c.args.flags = NORMOPS_SIGMOID);
   INVALID("dy", c.grads.dy = NULL);
   INVALID("residual", c.args.residual = c.args.x);
   INVALID("dweight", c.args.weight = NULL);
@@ -271,8 +258,33 @@ TEST(a_short_weight_names_both_shapes) {
   add(&legal, Y, NORMOPS_F32);
   add(&legal, WEIGHT, NORMOPS_F32);
   start_from(legal);
-  INVALID("weight has shape [3], the normalized axes have [2, 3]",
-          t[WEIGHT] = normops_vector(t[WEIGHT].data, NORMOPS_F32, 3));
+  INVALID("weight has shape [2]", t[WEIGHT] = normops_vector(t[WEIGHT].data, NORMOPS_F32, 2));
+  assert_non_null(strstr(normops_last_error(), "[2, 3]"));
+}
+
+TEST(a_weight_of_lower_rank_needs_trailing_axes_to_align_with) {
+  problem legal = begin(FORWARD, NORMOPS_RMS, NORMOPS_F32, DIMS(4, 2, 3));
+  add(&legal, Y, NORMOPS_F32);
+  add_shaped(&legal, WEIGHT, NORMOPS_F32, DIMS(4, 2, 3));
+  start_from(legal);
+  void *data = p.operands[WEIGHT].live;
+  INVALID("weight", t[WEIGHT] = normops_matrix(data, NORMOPS_F32, 2, 3, 3));
+  INVALID("weight", t[WEIGHT] = normops_matrix(data, NORMOPS_F32, 1, 3, 3));
+  INVALID("weight", t[WEIGHT] = normops_vector(data, NORMOPS_F32, 3), c.args.num_axes = 1,
+          c.args.axes[0] = 1);
+  INVALID("weight", t[WEIGHT] = normops_vector(data, NORMOPS_F32, 3), c.args.num_axes = 2,
+          c.args.axes[0] = 0, c.args.axes[1] = 2);
+  INVALID("weight", t[WEIGHT] = normops_dense(data, NORMOPS_F32, 4, DIMS(1, 1, 1, 3).at));
+}
+
+TEST(an_empty_row_has_no_statistics) {
+  problem legal = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(3, 2));
+  for (role r = MEAN; r <= NORM; r++) {
+    problem one = legal;
+    add(&one, r, NORMOPS_F32);
+    start_from(one);
+    INVALID(role_names[r], t[X].shape[1] = 0);
+  }
 }
 
 /* A client built against a later header works as long as it leaves the new fields zero. */
@@ -325,6 +337,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(what_does_not_apply_to_forward),
       cmocka_unit_test(what_does_not_apply_to_backward),
       cmocka_unit_test(a_short_weight_names_both_shapes),
+      cmocka_unit_test(a_weight_of_lower_rank_needs_trailing_axes_to_align_with),
+      cmocka_unit_test(an_empty_row_has_no_statistics),
       cmocka_unit_test(fields_from_a_later_release),
       cmocka_unit_test(an_unknown_tier_leaves_the_current_one),
   };

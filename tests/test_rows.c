@@ -11,7 +11,7 @@ TEST(every_operation_and_type) {
         problem p = row_problem(op, dtype, widths[i] < 200 ? 19 : 2, widths[i], (i + op) % 3 != 0);
         if (op != FUSED_ADD && i % 2)
           add_in_place(&p, Y, X);
-        p.place = MISALIGNED;
+        p.place = i % 3 ? MISALIGNED : ANY_ADDRESS;
         assert_right(&p);
       }
     }

@@ -43,10 +43,18 @@ static void matches_scalar(problem *p, generator *random) {
 }
 
 TEST(the_tier) {
-  if (strcmp(normops_isa(), "scalar") == 0 || strcmp(normops_isa(), "sse4") == 0)
-    skip(); /* one is the yardstick, and the other has no FMA */
+  if (strcmp(normops_isa(), "scalar") == 0 || !tier_has_fma())
+    skip();
   for_random_problems(1, matches_scalar);
   for_random_problems(2, matches_scalar);
+  generator random = seeded(11);
+  for (int i = 0; i < cases(300); i++) {
+    problem p = i % 2 ? random_problem(&random, BACKWARD, 1500)
+                      : layout_problem(BACKWARD, NORMOPS_RMS + i % 3,
+                                       NORMOPS_F32 + pick(&random, 4), i / 2 % LAYOUTS, 5000);
+    matches_scalar(&p, &random);
+    release(&p);
+  }
 }
 
 static void narrow(const problem *p, call *c, int axis, int64_t first, int64_t count) {
@@ -56,7 +64,7 @@ static void narrow(const problem *p, call *c, int axis, int64_t first, int64_t c
       continue;
     const normops_tensor *whole = &p->operands[r].tensor;
     c->tensors[r].shape[own] = count;
-    c->tensors[r].data = (char *)whole->data + first * whole->strides[own] * size_of(whole->dtype);
+    c->tensors[r].data = (char *)whole->data + first * stride_in_bytes(whole, own);
   }
 }
 
@@ -64,7 +72,7 @@ static void narrow(const problem *p, call *c, int axis, int64_t first, int64_t c
 static void matches_in_pieces(problem *p, generator *random) {
   const uint64_t expected = digest_afresh(p);
   const normops_tensor *x = &p->operands[X].tensor;
-  for (int axis = 0; axis < x->ndim && p->rows > 0; axis++) {
+  for (int axis = 0; axis < x->ndim && p->rows > 0 && p->cols > 0; axis++) {
     if (normalized_axes(p) >> axis & 1 || x->shape[axis] == 1)
       continue;
     call c;
@@ -83,11 +91,20 @@ TEST(the_batch_and_its_other_rows) { for_random_problems(3, matches_in_pieces); 
 static void matches_anywhere(problem *p, generator *random) {
   p->place = AFTER_GUARD;
   const uint64_t expected = digest_afresh(p);
-  p->place = one_in(random, 2) ? MISALIGNED : BEFORE_GUARD;
+  static const placement others[] = {MISALIGNED, ANY_ADDRESS, ANY_ADDRESS, BEFORE_GUARD};
+  p->place = PICK(random, others);
   assert_same_bits(p, digest_afresh(p), expected);
 }
 
-TEST(alignment) { for_random_problems(4, matches_anywhere); }
+TEST(alignment) {
+  for_random_problems(4, matches_anywhere);
+  generator random = seeded(10);
+  for (int i = 0; i < cases(200); i++) {
+    problem p = random_problem(&random, BACKWARD, 1500);
+    matches_anywhere(&p, &random);
+    release(&p);
+  }
+}
 
 static void matches_out_of_place(problem *p, generator *random) {
   (void)random;
@@ -125,6 +142,8 @@ static void matches_without(const problem *p, role first, role last) {
   problem fewer = *p;
   for (role r = first; r <= last; r++)
     fewer.operands[r].present &= !is_output(p, r);
+  if (computes_in_double(&fewer) != computes_in_double(p))
+    return;
   assert_ok(run(&fewer));
   EACH_ROLE (r) {
     if (is_output(&fewer, r))
@@ -135,18 +154,27 @@ static void matches_without(const problem *p, role first, role last) {
 static void matches_with_fewer_outputs(problem *p, generator *random) {
   (void)random;
   p->entry = FORWARD;
+  prepare(p);
+  if (p->cols == 0)
+    return;
+  release(p);
   add(p, RSTD, NORMOPS_F32);
   prepare(p);
   matches_without(p, MEAN, NORM);
   matches_without(p, Y, Y);
+  if (has(p, Q) && !has_flag(p, NORMOPS_GIVEN_SCALE | NORMOPS_ROUND_BEFORE_WEIGHT))
+    matches_without(p, Q, Q_ZERO);
 }
 
 TEST(which_outputs_are_asked_for) { for_random_problems(7, matches_with_fewer_outputs); }
 
 static void matches_add_then_norm(problem *p, generator *random) {
   (void)random;
-  if (!has(p, Y) || !has(p, RESIDUAL_OUT))
+  if (!has(p, Y) || !has(p, RESIDUAL_OUT) ||
+      has_flag(p, NORMOPS_GATE_FIRST | NORMOPS_UNROUNDED_SUM))
     return;
+  if (computes_in_double(p) && dtype_of(p, RESIDUAL_OUT) != NORMOPS_F64)
+    return; /* the plain norm might not */
   if (dtype_of(p, X) != dtype_of(p, RESIDUAL_OUT))
     p->args.flags &= ~NORMOPS_ROUND_BEFORE_WEIGHT; /* which depends on x's type */
   for (role r = X; r <= RESIDUAL_OUT; r++)         /* the sum becomes x, so it needs x's layout */

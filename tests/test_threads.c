@@ -86,14 +86,16 @@ static void assert_threads_change_nothing(problem *p) {
 
 static void assert_every_layout(entry_point entry) {
   generator random = seeded(entry);
-  for (int i = 0; i < cases(34); i++) { /* enough for every layout at a sanitizer's effort */
-    const layout l = (3 * i + entry) % LAYOUTS;
+  for (int i = 0; i < LAYOUTS || i < cases(2 * LAYOUTS); i++) {
+    const layout l = i % LAYOUTS;
     const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
-    problem p = layout_problem(entry, kind, NORMOPS_F32 + (i + i / 20) % 4, l, THREADED_ELEMENTS);
+    problem p =
+        layout_problem(entry, kind, NORMOPS_F32 + (i + i / LAYOUTS) % 4, l, THREADED_ELEMENTS);
     p.data = one_in(&random, 2) ? NORMAL : MIXED_FINITE;
     tasks_handed_out = 0;
     assert_threads_change_nothing(&p);
-    if (entry == BACKWARD && l == FEW_LONG_ROWS) { /* too few rows to be worth partial sums */
+    if (entry == BACKWARD && l == FEW_LONG_ROWS &&
+        tasks_handed_out == 0) { /* too few rows to be worth partial sums */
       p.operands[DWEIGHT].present = p.operands[DBIAS].present = false;
       assert_threads_change_nothing(&p);
     }
@@ -124,12 +126,41 @@ TEST(random_descriptors) {
   }
 }
 
-TEST(streamed_output_is_complete_when_the_call_returns) {
-  problem p = layout_problem(FORWARD, NORMOPS_RMS, NORMOPS_F32, DENSE_ROWS, 5 << 20);
-  if (cases(100) < 100)
-    skip();
-  assert_same_with(&p, &executors[COUNT(executors) - 1], 1);
-  release(&p);
+TEST(fusions_and_quantized_output) {
+  for (int i = 0; i < cases(FUSIONS); i++) {
+    problem p = row_problem(RMS_NORM, NORMOPS_F32 + i % 3, THREADED_ELEMENTS / 768, 768, true);
+    fuse(&p, i % FUSIONS);
+    if (i % 2 == 0)
+      quantize(&p, i % SCHEMES, 1 + i % 3);
+    tasks_handed_out = 0;
+    assert_threads_change_nothing(&p);
+    assert_true(tasks_handed_out >= 4);
+  }
+}
+
+enum { PARTS = 7 };
+static atomic_int parts_refused;
+
+static void run_part(void *args, size_t part) {
+  if (normops_forward_part(args, part, PARTS) != NORMOPS_OK)
+    parts_refused++;
+}
+
+TEST(parts_at_once) {
+  generator random = seeded(4);
+  for (int i = 0; i < cases(100); i++) {
+    problem p = random_problem(&random, FORWARD, 20000);
+    p.data = p.data == MIXED ? MIXED_FINITE : p.data;
+    prepare(&p);
+    saved_outputs expected = run_and_save(&p);
+    call c;
+    stage(&p, &c);
+    run_on_pool(&pool, run_part, &c.args, PARTS);
+    assert_int_equal(parts_refused, 0);
+    assert_as_saved(&p, &expected);
+    discard(&expected);
+    release(&p);
+  }
 }
 
 TEST(small_calls_and_a_single_thread_stay_on_the_caller) {
@@ -151,7 +182,8 @@ int main(void) {
       cmocka_unit_test(backward_in_every_layout),
       cmocka_unit_test(plain_matrices),
       cmocka_unit_test(random_descriptors),
-      cmocka_unit_test(streamed_output_is_complete_when_the_call_returns),
+      cmocka_unit_test(fusions_and_quantized_output),
+      cmocka_unit_test(parts_at_once),
       cmocka_unit_test(small_calls_and_a_single_thread_stay_on_the_caller),
   };
   return cmocka_run_group_tests(tests, start_pool, stop_pool) != 0;

@@ -8,7 +8,7 @@ endif()
 add_library(static_tls_user MODULE static_tls_user.c)
 add_suite(host ${CMAKE_DL_LIBS})
 add_dependencies(test_host normops static_tls_user)
-target_sources(test_host PRIVATE ../support/allocator.c)
+target_sources(test_host PRIVATE ../suite/allocator.c)
 target_compile_definitions(test_host PRIVATE STATIC_TLS_USER="$<TARGET_FILE:static_tls_user>")
 add_test(NAME host COMMAND test_host $<TARGET_FILE:normops>)
 

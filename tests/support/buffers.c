@@ -1,10 +1,8 @@
 /* A problem's memory, and where each element lies in it. */
+#include "guard.h"
 #include "problem.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-
-enum { GUARD_BYTES = 1 << 16, GUARDED_BYTES = 1 << 20 };
 
 void *zeroed(int64_t count, size_t size) {
   void *memory = calloc(count > 0 ? (size_t)count : 1, size);
@@ -13,22 +11,26 @@ void *zeroed(int64_t count, size_t size) {
   return memory;
 }
 
-/* GUARDED_BYTES between two inaccessible ranges, mapped once for each role. */
 static char *guarded_area(role r) {
   static char *areas[ROLES];
-  if (!areas[r]) {
-    char *mapping =
-        mmap(NULL, GUARDED_BYTES + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED ||
-        mprotect(mapping + GUARD_BYTES, GUARDED_BYTES, PROT_READ | PROT_WRITE) != 0)
-      abort();
-    areas[r] = mapping + GUARD_BYTES;
-  }
+  if (!areas[r])
+    areas[r] = map_guarded_area();
   return areas[r];
 }
 
+/* The same memory with a block format's blocks as the elements. */
+static normops_tensor in_blocks(const normops_tensor *tensor) {
+  normops_tensor blocks = *tensor;
+  const int block = format_of(tensor->dtype)->block, last = tensor->ndim - 1;
+  for (int axis = 0; axis < last; axis++)
+    blocks.strides[axis] /= block;
+  if (last >= 0 && block > 1)
+    blocks.shape[last] = (blocks.shape[last] + block - 1) / block;
+  return blocks;
+}
+
 static void measure(operand *o) {
-  const normops_tensor *t = &o->tensor;
+  const normops_tensor blocks = in_blocks(&o->tensor), *t = &blocks;
   const int64_t element = size_of(t->dtype);
   o->origin = o->size = 0;
   for (int axis = 0; axis < t->ndim; axis++)
@@ -47,8 +49,8 @@ static void place(const problem *p, role r, operand *o) {
     o->live = guarded_area(r) + (p->place == BEFORE_GUARD ? GUARDED_BYTES - o->size : 0);
     return;
   }
-  const int64_t shift = p->place == MISALIGNED ? (int64_t)(mix(p->seed, r) % 32) : 0;
-  const int64_t padding = shift * size_of(o->tensor.dtype);
+  const int64_t shift = p->place == ON_HEAP ? 0 : (int64_t)(mix(p->seed, r) % 32);
+  const int64_t padding = shift * (p->place == ANY_ADDRESS ? 1 : size_of(o->tensor.dtype));
   o->allocation = zeroed(padding + o->size, 1);
   o->live = o->allocation + padding;
 }
@@ -66,7 +68,7 @@ void allocate(problem *p) {
     measure(o);
     place(p, r, o);
     o->initial = zeroed(o->size, 1);
-    memset(o->initial, 0xff, (size_t)o->size); /* NaN in every type */
+    memset(o->initial, 0xff, (size_t)o->size); /* NaN in every type that has one */
     o->tensor.data = o->live + o->origin;
   }
 }
@@ -79,66 +81,52 @@ static int64_t count_elements(const int64_t *shape, int ndim) {
 }
 
 int64_t *list_elements(const normops_tensor *tensor, int64_t *count) {
-  *count = count_elements(tensor->shape, tensor->ndim);
+  const normops_tensor t = in_blocks(tensor);
+  *count = count_elements(t.shape, t.ndim);
   int64_t *offsets = zeroed(*count, sizeof *offsets), listed = 1;
-  for (int axis = tensor->ndim - 1; axis >= 0 && *count > 0; axis--) {
-    const int64_t block = listed;
-    for (; listed < block * tensor->shape[axis]; listed++)
-      offsets[listed] = offsets[listed - block] + tensor->strides[axis] * size_of(tensor->dtype);
+  for (int axis = t.ndim - 1; axis >= 0 && *count > 0; axis--) {
+    const int64_t inner = listed;
+    for (; listed < inner * t.shape[axis]; listed++)
+      offsets[listed] = offsets[listed - inner] + t.strides[axis] * size_of(t.dtype);
   }
   return offsets;
-}
-
-/* Applies the shape rules: fills own_axis, or returns false. */
-static bool match_axes(const problem *p, role r, operand *o) {
-  const normops_tensor *x = &p->operands[X].tensor, *t = &o->tensor;
-  const unsigned normalized = normalized_axes(p);
-  const unsigned spanned = is_parameter(r) ? normalized : is_statistic(r) ? ~normalized : ~0U;
-  const bool full_rank = t->ndim == x->ndim;
-  int own = 0;
-  for (int axis = 0; axis < x->ndim; axis++) {
-    const bool spans = spanned >> axis & 1;
-    o->own_axis[axis] = -1;
-    if (!full_rank && !spans)
-      continue;
-    if (own >= t->ndim)
-      return false;
-    const int64_t wanted = spans || is_parameter(r) ? x->shape[axis] : 1;
-    if (t->shape[own] != wanted && !(t->shape[own] == 1 && is_parameter(r) && full_rank))
-      return false;
-    o->own_axis[axis] = t->shape[own] == 1 ? -1 : own;
-    own++;
-  }
-  return own == t->ndim;
 }
 
 /* The offsets that an operand's elements have along those axes of x that are in mask. */
 static int64_t *offsets_along(const problem *p, const operand *o, unsigned mask) {
   const dims shape = extents(p, mask, true);
-  normops_tensor view = normops_dense(NULL, o->tensor.dtype, shape.ndim, shape.at);
-  for (int axis = 0; axis < view.ndim; axis++)
-    view.strides[axis] = o->own_axis[axis] < 0 ? 0 : o->tensor.strides[o->own_axis[axis]];
+  normops_tensor bytes = normops_dense(NULL, NORMOPS_I8, shape.ndim, shape.at);
+  for (int axis = 0; axis < bytes.ndim; axis++)
+    bytes.strides[axis] =
+        o->own_axis[axis] < 0 ? 0 : stride_in_bytes(&o->tensor, o->own_axis[axis]);
   int64_t count;
-  return list_elements(&view, &count);
+  return list_elements(&bytes, &count);
+}
+
+/* A column of q in a block format lies inside its block, and a column's scale is its block's. */
+static void bind_blocks(const problem *p, role r, const operand *o) {
+  const format *type = format_of(o->tensor.dtype);
+  const int64_t length = block_length(p);
+  for (int64_t col = p->cols - 1; col >= 0; col--)
+    o->col_offsets[col] = r == Q ? col / length * type->size + type->scale_bytes + col % length
+                                 : o->col_offsets[col / length];
 }
 
 bool bind_rows(problem *p) {
-  const unsigned normalized = normalized_axes(p);
-  if (!has(p, X) || !normalized)
+  if (!match_shapes(p))
     return false;
+  const unsigned normalized = normalized_axes(p);
   const dims kept = extents(p, ~normalized, false), row = extents(p, normalized, false);
   p->rows = count_elements(kept.at, kept.ndim);
   p->cols = count_elements(row.at, row.ndim);
-  if (p->cols == 0)
-    return false;
   EACH_ROLE (r) {
     operand *o = &p->operands[r];
-    if (o->present && !match_axes(p, r, o))
-      return false;
-    if (o->present && p->rows > 0) {
-      o->row_offsets = offsets_along(p, o, ~normalized);
-      o->col_offsets = offsets_along(p, o, normalized);
-    }
+    if (!o->present || p->rows == 0 || p->cols == 0)
+      continue;
+    o->row_offsets = offsets_along(p, o, ~normalized);
+    o->col_offsets = offsets_along(p, o, normalized);
+    if (is_scale(r) || (r == Q && has_blocks(o->tensor.dtype)))
+      bind_blocks(p, r, o);
   }
   return true;
 }

@@ -5,8 +5,9 @@
 #include <stdio.h>
 
 const char *const role_names[ROLES] = {
-    "x",    "residual", "weight", "bias", "dy", "dresidual_out", "y",    "residual_out",
-    "mean", "variance", "rstd",   "norm", "dx", "dweight",       "dbias"};
+    "x",       "residual",     "weight", "bias",     "gate", "dy",   "dresidual_out",
+    "y",       "residual_out", "mean",   "variance", "rstd", "norm", "q",
+    "q_scale", "q_zero",       "dx",     "dweight",  "dbias"};
 
 problem begin(entry_point entry, normops_kind kind, normops_dtype dtype, dims shape) {
   problem p = {.entry = entry, .args = normops_make_args(kind, NULL, NULL, 1e-5)};
@@ -43,6 +44,12 @@ dims extents(const problem *p, unsigned mask, bool keep) {
   return shape;
 }
 
+dims shape_of(const problem *p, role r) {
+  dims shape = {.ndim = p->operands[r].tensor.ndim};
+  memcpy(shape.at, p->operands[r].tensor.shape, sizeof shape.at);
+  return shape;
+}
+
 normops_tensor *add_shaped(problem *p, role r, normops_dtype dtype, dims shape) {
   p->operands[r] = (operand){
       .present = true, .owner = r, .tensor = normops_dense(NULL, dtype, shape.ndim, shape.at)};
@@ -64,7 +71,17 @@ void set_strides(problem *p, role r, dims strides) {
 bool is_output(const problem *p, role r) {
   if (!has(p, r) || r < Y || (p->entry == BACKWARD) != (r >= DX))
     return false;
+  if (is_scale(r))
+    return !has_flag(p, NORMOPS_GIVEN_SCALE);
   return !(has_flag(p, NORMOPS_GIVEN_STATS) && (r == MEAN || r == VARIANCE));
+}
+
+bool computes_in_double(const problem *p) {
+  EACH_ROLE (r) {
+    if (has(p, r) && !is_statistic(r) && dtype_of(p, r) == NORMOPS_F64)
+      return true;
+  }
+  return false;
 }
 
 static void print_list(const char *label, const int64_t *values, int count) {
@@ -79,9 +96,10 @@ void print_problem(const problem *p) {
   (void)fprintf(
       stderr,
       "%s on %s: kind %d, flags %u, axis mask %#x, eps %g, weight_offset %g, seed %" PRIu64
-      ", distributions %d and %d\n",
+      ", distributions %d, %d and %d, placement %d, parts %d\n",
       entries[p->entry], normops_isa(), p->args.kind, p->args.flags, normalized_axes(p),
-      p->args.eps, p->args.weight_offset, p->seed, p->data, p->parameters);
+      p->args.eps, p->args.weight_offset, p->seed, p->data, p->parameters, p->gradients, p->place,
+      (int)p->parts);
   EACH_ROLE (r) {
     const operand *o = &p->operands[r];
     if (!o->present)

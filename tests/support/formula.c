@@ -91,3 +91,9 @@ void normalize(const problem *p, int64_t row, normalized_row *out) {
                       ? wide_scaled(wide_mul(out->z[col], out->scaled_rstd), exponent - out->shift)
                       : widen(out->s[col] * out->scaled_rstd.high);
 }
+
+double activation(uint32_t flags, double t) {
+  if (!(flags & (NORMOPS_SILU | NORMOPS_SIGMOID)))
+    return t;
+  return (flags & NORMOPS_SILU ? t : 1) / (1 + exp(-t));
+}

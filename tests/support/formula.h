@@ -18,14 +18,21 @@ typedef struct {
 /* Fills in everything but s. */
 void normalize(const problem *p, int64_t row, normalized_row *out);
 
-/* An addition in fp32, or in double for F64 data. */
+/* A value rounded to the type that the call computes in. */
+static inline double working(const problem *p, double value) {
+  return p->in_double ? value : (float)value;
+}
+
 static inline double working_sum(const problem *p, double a, double b) {
-  return dtype_of(p, X) == NORMOPS_F64 ? a + b : (float)a + (float)b;
+  return working(p, working(p, a) + working(p, b));
 }
 
 static inline double weight_at(const problem *p, int64_t row, int64_t col) {
   return has(p, WEIGHT) ? working_sum(p, input(p, WEIGHT, row, col), p->args.weight_offset) : 1;
 }
+
+/* a(t) for these flags, in double: within 2^-50 relative, or 2^-1010. */
+double activation(uint32_t flags, double t);
 
 /* The m of the error bound. */
 static inline double magnitude(const problem *p, wide z) {

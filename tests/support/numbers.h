@@ -1,5 +1,4 @@
-/* The four element types, converted by arithmetic alone, so as to share nothing with the library.
- */
+/* The element types, converted by arithmetic alone, so as to share nothing with the library. */
 #ifndef TESTS_NUMBERS_H
 #define TESTS_NUMBERS_H
 
@@ -14,22 +13,30 @@
 
 typedef struct {
   const char *name;
-  int size, fraction_bits, min_exponent, max_exponent;
+  int size, block, scale_bytes; /* `size` bytes hold `block` elements, after their scale */
+  int fraction_bits, min_exponent, max_exponent;
   double largest;
 } format;
 
-static inline bool is_dtype(normops_dtype dtype) {
+static inline bool is_float(normops_dtype dtype) {
   return dtype >= NORMOPS_F32 && dtype <= NORMOPS_F64;
 }
 
-static inline const format *format_of(normops_dtype dtype) {
-  static const format formats[] = {{"unknown", 1, 0, 0, 0, 0},
-                                   {"f32", 4, 23, -126, 127, FLT_MAX},
-                                   {"f16", 2, 10, -14, 15, 65504},
-                                   {"bf16", 2, 7, -126, 127, 0x1.fep127},
-                                   {"f64", 8, 52, -1022, 1023, DBL_MAX}};
-  return &formats[is_dtype(dtype) ? dtype : 0];
+static inline bool is_quantized(normops_dtype dtype) {
+  return dtype >= NORMOPS_I8 && dtype <= NORMOPS_Q8_K;
 }
+
+static inline const format *format_of(normops_dtype dtype) {
+  static const format formats[] = {
+      {"unknown", 1, 1, 0, 0, 0, 0, 0},           {"f32", 4, 1, 0, 23, -126, 127, FLT_MAX},
+      {"f16", 2, 1, 0, 10, -14, 15, 65504},       {"bf16", 2, 1, 0, 7, -126, 127, 0x1.fep127},
+      {"f64", 8, 1, 0, 52, -1022, 1023, DBL_MAX}, {"i8", 1, 1, 0, 0, 0, 0, 127},
+      {"f8_e4m3", 1, 1, 0, 3, -6, 8, 448},        {"q8_0", 34, 32, 2, 0, 0, 0, 127},
+      {"q8_k", 292, 256, 4, 0, 0, 0, 127}};
+  return &formats[is_float(dtype) || is_quantized(dtype) ? dtype : 0];
+}
+
+static inline bool has_blocks(normops_dtype dtype) { return format_of(dtype)->block > 1; }
 
 static inline int64_t size_of(normops_dtype dtype) { return format_of(dtype)->size; }
 
@@ -96,21 +103,49 @@ static inline uint16_t encode_half(normops_dtype dtype, double value) {
   return (uint16_t)((bits_of(value) >> 63 << 15) + (binade << type->fraction_bits) + steps);
 }
 
-static inline double load(normops_dtype dtype, const void *element) {
-  if (dtype == NORMOPS_F64)
-    return *(const double *)element;
-  if (dtype == NORMOPS_F32)
-    return *(const float *)element;
-  return decode_half(dtype, *(const uint16_t *)element);
+static inline double decode_e4m3(uint8_t bits) {
+  const int field = bits >> 3 & 15, fraction = bits & 7;
+  const double magnitude = field ? scaled(8 + fraction, field - 10) : scaled(fraction, -9);
+  return copysign(magnitude > 448 ? NAN : magnitude, 0x7f - bits);
 }
 
+typedef union {
+  double f64;
+  float f32;
+  uint16_t half;
+} element_bits;
+
+/* From any address. An element of a block format is its integer, without the scale. */
+static inline double load(normops_dtype dtype, const void *element) {
+  element_bits bits;
+  switch (dtype) {
+  case NORMOPS_F64:
+    memcpy(&bits, element, sizeof bits.f64);
+    return bits.f64;
+  case NORMOPS_F32:
+    memcpy(&bits, element, sizeof bits.f32);
+    return bits.f32;
+  case NORMOPS_F16:
+  case NORMOPS_BF16:
+    memcpy(&bits, element, sizeof bits.half);
+    return decode_half(dtype, bits.half);
+  case NORMOPS_F8_E4M3:
+    return decode_e4m3(*(const uint8_t *)element);
+  default:
+    return *(const int8_t *)element;
+  }
+}
+
+/* The float types, and I8 for a value in its range. */
 static inline void store(normops_dtype dtype, void *element, double value) {
   if (dtype == NORMOPS_F64)
-    *(double *)element = value;
+    memcpy(element, &value, sizeof value);
   else if (dtype == NORMOPS_F32)
-    *(float *)element = (float)value;
+    memcpy(element, &(float){(float)value}, sizeof(float));
+  else if (dtype == NORMOPS_I8)
+    *(int8_t *)element = (int8_t)value;
   else
-    *(uint16_t *)element = encode_half(dtype, value);
+    memcpy(element, &(uint16_t){encode_half(dtype, value)}, sizeof(uint16_t));
 }
 
 #endif

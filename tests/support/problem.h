@@ -10,6 +10,7 @@ typedef enum {
   RESIDUAL,
   WEIGHT,
   BIAS,
+  GATE,
   DY,
   DRESIDUAL_OUT,
   Y,
@@ -18,6 +19,9 @@ typedef enum {
   VARIANCE,
   RSTD,
   NORM,
+  Q,
+  Q_SCALE,
+  Q_ZERO,
   DX,
   DWEIGHT,
   DBIAS,
@@ -45,15 +49,17 @@ typedef enum {
   OUTLIERS,
   ABSORBED,
   SORTED,
+  SPARSE,
   NON_FINITE,
   MIXED,
   MIXED_FINITE,
   SELDOM_MIXED
 } distribution;
 
-/* On the heap a buffer has exactly the described size. The guarded places hold one problem at a
- * time; a buffer too large for them goes on the heap. */
-typedef enum { ON_HEAP, MISALIGNED, AFTER_GUARD, BEFORE_GUARD, PLACEMENTS } placement;
+/* On the heap a buffer has exactly the described size. MISALIGNED shifts it by whole elements, and
+ * ANY_ADDRESS by bytes. The guarded places hold one problem at a time; a buffer too large for them
+ * goes on the heap. */
+typedef enum { ON_HEAP, MISALIGNED, ANY_ADDRESS, AFTER_GUARD, BEFORE_GUARD, PLACEMENTS } placement;
 
 typedef struct {
   int32_t ndim;
@@ -79,9 +85,13 @@ typedef struct {
   normops_args args; /* without the tensors */
   operand operands[ROLES];
   uint64_t seed;
-  distribution data, parameters; /* of x and residual; of weight and bias */
+  size_t parts;            /* above 0, forward goes through normops_forward_part */
+  distribution data;       /* of x and residual */
+  distribution parameters; /* of weight, bias, gate and given scales */
+  distribution gradients;  /* of dy and dresidual_out */
   placement place;
   int64_t rows, cols;
+  bool in_double;      /* computes_in_double, as check found it */
   double unit;         /* the factor of m |w| in the bound; 0 means the documented one */
   bool exact;          /* y must be the correctly rounded result */
   double worst[ROLES]; /* the smallest unit that each output would have passed with */
@@ -92,6 +102,7 @@ typedef struct {
   entry_point entry;
   normops_args args;
   normops_grads grads;
+  size_t parts;
   normops_tensor tensors[ROLES];
 } call;
 
@@ -105,11 +116,13 @@ normops_tensor *add(problem *p, role r, normops_dtype dtype);
 normops_tensor *add_shaped(problem *p, role r, normops_dtype dtype, dims shape);
 void add_in_place(problem *p, role output, role input);
 void set_strides(problem *p, role r, dims strides);
-/* One bit for each normalized axis; 0 if the axes are illegal. */
+/* One bit for each normalized axis; 0 if there are none, or they are illegal. */
 unsigned normalized_axes(const problem *p);
 /* x's extents on the axes in mask. The others are dropped, or kept with extent 1. */
 dims extents(const problem *p, unsigned mask, bool keep);
+dims shape_of(const problem *p, role r);
 bool is_output(const problem *p, role r);
+bool computes_in_double(const problem *p);
 void print_problem(const problem *p);
 
 static inline bool has(const problem *p, role r) { return p->operands[r].present; }
@@ -119,6 +132,16 @@ static inline normops_dtype dtype_of(const problem *p, role r) {
 static inline bool is_parameter(role r) { return r == WEIGHT || r == BIAS || r >= DWEIGHT; }
 static inline bool is_statistic(role r) { return r >= MEAN && r <= NORM; }
 static inline bool has_flag(const problem *p, uint32_t flag) { return (p->args.flags & flag) != 0; }
+static inline bool is_scale(role r) { return r == Q_SCALE || r == Q_ZERO; }
+
+/* The rules: rules.c */
+
+/* Applies the rules for shapes: fills every own_axis, or returns false. */
+bool match_shapes(problem *p);
+/* Whether the types, the flags and the set of tensors go together. */
+bool has_legal_options(const problem *p);
+/* How many elements of a row share a scale. */
+int64_t block_length(const problem *p);
 
 /* Buffers: buffers.c and fill.c */
 
@@ -131,9 +154,12 @@ void fill(problem *p);
 void release(problem *p);
 /* Zeroed memory; aborts if there is none. */
 void *zeroed(int64_t count, size_t size);
-/* The byte offsets of a tensor's elements in row-major order. The caller frees them. */
+/* The byte offsets of a tensor's elements, or blocks, in row-major order. The caller frees them. */
 int64_t *list_elements(const normops_tensor *tensor, int64_t *count);
 
+static inline int64_t stride_in_bytes(const normops_tensor *tensor, int axis) {
+  return tensor->strides[axis] / format_of(tensor->dtype)->block * size_of(tensor->dtype);
+}
 static inline int64_t offset_of(const problem *p, role r, int64_t row, int64_t col) {
   const operand *o = &p->operands[r];
   return o->origin + o->row_offsets[row] + o->col_offsets[col];
@@ -153,11 +179,23 @@ static inline double output(const problem *p, role r, int64_t row, int64_t col) 
 static inline void put(problem *p, role r, int64_t row, int64_t col, double value) {
   store(dtype_of(p, r), input_at(p, r, row, col), value);
 }
+/* Where the block of q starts that holds an element. */
+static inline const char *block_at(const problem *p, int64_t row, int64_t col) {
+  const format *type = format_of(dtype_of(p, Q));
+  return (char *)output_at(p, Q, row, col - col % type->block) - type->scale_bytes;
+}
+/* The d of an element of q, as it is stored. */
+static inline double scale_at(const problem *p, int64_t row, int64_t col) {
+  if (!has_blocks(dtype_of(p, Q)))
+    return output(p, Q_SCALE, row, col);
+  return load(dtype_of(p, Q) == NORMOPS_Q8_0 ? NORMOPS_F16 : NORMOPS_F32, block_at(p, row, col));
+}
 
 /* Running: run.c */
 
 /* Resets the buffers and writes the descriptors. */
 void stage(const problem *p, call *c);
+/* With parts, runs them from the last to the first, and returns -1 if their statuses differ. */
 normops_status invoke(const call *c);
 normops_status run(const problem *p);
 /* After a fused add has run: the plain norm, with its residual_out as x. */
@@ -169,7 +207,7 @@ uint64_t digest_row(const problem *p, role r, int64_t row);
 uint64_t digest_of(const problem *p, role r);
 uint64_t digest(const problem *p);
 
-/* Judging: reference.c. Both print what is wrong. */
+/* Judging: check.c. Both print what is wrong. */
 
 /* Whether the outputs match the reference, and nothing else was written. */
 bool check(problem *p);

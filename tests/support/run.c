@@ -6,12 +6,28 @@
 void stage(const problem *p, call *c) {
   c->entry = p->entry;
   c->args = p->args;
+  c->parts = p->parts;
   c->grads = normops_make_grads(NULL, NULL);
-  const normops_tensor **fields[ROLES] = {
-      &c->args.x,    &c->args.residual,       &c->args.weight, &c->args.bias,
-      &c->grads.dy,  &c->grads.dresidual_out, &c->args.y,      &c->args.residual_out,
-      &c->args.mean, &c->args.variance,       &c->args.rstd,   &c->args.norm,
-      &c->grads.dx,  &c->grads.dweight,       &c->grads.dbias};
+  c->grads.flags = has_flag(p, NORMOPS_GIVEN_STATS) ? NORMOPS_FROZEN_STATS : 0;
+  const normops_tensor **fields[ROLES] = {&c->args.x,
+                                          &c->args.residual,
+                                          &c->args.weight,
+                                          &c->args.bias,
+                                          &c->args.gate,
+                                          &c->grads.dy,
+                                          &c->grads.dresidual_out,
+                                          &c->args.y,
+                                          &c->args.residual_out,
+                                          &c->args.mean,
+                                          &c->args.variance,
+                                          &c->args.rstd,
+                                          &c->args.norm,
+                                          &c->args.q,
+                                          &c->args.q_scale,
+                                          &c->args.q_zero,
+                                          &c->grads.dx,
+                                          &c->grads.dweight,
+                                          &c->grads.dbias};
   EACH_ROLE (r) {
     const operand *o = &p->operands[r];
     c->tensors[r] = o->present ? o->tensor : (normops_tensor){0};
@@ -36,7 +52,17 @@ static normops_status invoke_row_call(const call *c) {
   return normops_l2_norm(dtype, rows, cols, x, eps, y);
 }
 
+static normops_status invoke_parts(const call *c) {
+  const normops_status status = normops_forward_part(&c->args, c->parts - 1, c->parts);
+  for (size_t part = c->parts - 1; part-- > 0;)
+    if (normops_forward_part(&c->args, part, c->parts) != status)
+      return -1;
+  return status;
+}
+
 normops_status invoke(const call *c) {
+  if (c->entry == FORWARD && c->parts > 0)
+    return invoke_parts(c);
   if (c->entry == ROW_CALL)
     return invoke_row_call(c);
   return c->entry == FORWARD ? normops_forward(&c->args) : normops_backward(&c->args, &c->grads);
@@ -112,8 +138,10 @@ static bool may_flush_sum(const problem *p, int64_t row) {
   if (!is_output(p, RESIDUAL_OUT) || dtype_of(p, RESIDUAL_OUT) != NORMOPS_BF16)
     return false;
   for (int64_t col = 0; col < p->cols; col++) {
-    const double sum = input(p, X, row, col) + input(p, RESIDUAL, row, col);
-    if (sum != 0 && fabs(sum) < FLT_MIN)
+    if (fabs(output(p, RESIDUAL_OUT, row, col)) > FLT_MIN)
+      continue;
+    if (has_flag(p, NORMOPS_GATE_FIRST) ||
+        input(p, X, row, col) + input(p, RESIDUAL, row, col) != 0)
       return true;
   }
   return false;
@@ -121,9 +149,13 @@ static bool may_flush_sum(const problem *p, int64_t row) {
 
 uint64_t digest_row(const problem *p, role r, int64_t row) {
   uint64_t hash = 0;
-  if (!may_flush_sum(p, row))
-    for (int64_t col = 0; col < (is_statistic(r) ? 1 : p->cols); col++)
-      hash = mix(hash, canonical_bits(dtype_of(p, r), output(p, r, row, col)));
+  if (p->cols == 0 || may_flush_sum(p, row))
+    return hash;
+  const int64_t step = is_statistic(r) ? p->cols : is_scale(r) ? block_length(p) : 1;
+  for (int64_t col = 0; col < p->cols; col += step)
+    hash = mix(hash, canonical_bits(dtype_of(p, r), output(p, r, row, col)));
+  for (int64_t col = 0; col < p->cols && has_blocks(dtype_of(p, r)); col += block_length(p))
+    hash = mix(hash, canonical_bits(NORMOPS_F32, scale_at(p, row, col)));
   return hash;
 }
 

@@ -44,6 +44,16 @@ static inline void assert_ok(normops_status status) {
     fail_msg("status %d: %s", status, normops_last_error());
 }
 
+/* Verifies a prepared problem, and releases it. */
+static inline void verify_and_release(problem *p) {
+  assert_true(verify(p));
+  release(p);
+}
+
+static inline bool tier_has_fma(void) {
+  return strcmp(normops_isa(), "sse4") != 0 && strcmp(normops_isa(), "simd128") != 0;
+}
+
 static inline uint64_t run_and_digest(const problem *p) {
   assert_ok(run(p));
   return digest(p);

@@ -7,11 +7,11 @@
 enum { CACHE_LINE = 64 };
 
 static inline int64_t period_of(const operand *o) {
-  return o->tensor.shape[0] * o->tensor.strides[0] * size_of(o->tensor.dtype);
+  return o->tensor.shape[0] * stride_in_bytes(&o->tensor, 0);
 }
 
 /* Repeats a small batch along its first axis until x has that many MiB, in buffers that start
- * `shift` elements after a cache line does. */
+ * `shift` elements after a cache line does, and for ANY_ADDRESS one byte more. */
 static inline void assert_same_when_repeated(problem *p, int64_t mebibytes, int64_t shift) {
   static const char zeros[2 * CACHE_LINE];
   char *allocations[ROLES] = {NULL};
@@ -29,7 +29,8 @@ static inline void assert_same_when_repeated(problem *p, int64_t mebibytes, int6
       continue;
     }
     char *large = allocations[r] = zeroed(times * period_of(o) + 3 * (int64_t)CACHE_LINE, 1);
-    large += -(uintptr_t)large % CACHE_LINE + shift * size_of(o->tensor.dtype);
+    large += -(uintptr_t)large % CACHE_LINE + shift * size_of(o->tensor.dtype) % CACHE_LINE;
+    large += p->place == ANY_ADDRESS;
     for (int64_t i = 0; i < times; i++)
       memcpy(large + i * period_of(o), o->initial, (size_t)o->size);
     c.tensors[r].data = large;
