@@ -1,0 +1,72 @@
+"""The extension. An operand is None, an object with the buffer protocol or DLPack, or a pair of
+such an object and a dtype of _abi. One that C cannot describe raises BufferError, and a call that
+the library refuses raises ValueError. Nothing here knows of autograd.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ._abi import Settings
+
+def forward(settings: Settings, x: object, /, *operands: object) -> None:
+    """The operands are those of _abi.OPERANDS after x, in order."""
+
+def backward(
+    settings: Settings,
+    x: object,
+    dy: object,
+    weight: object,
+    dx: object,
+    dweight: object,
+    dbias: object,
+    /,
+) -> None: ...
+def try_arrays(
+    kind: int,
+    eps: object,
+    axes: object,
+    x: object,
+    out: object,
+    weight: object,
+    bias: object,
+    stream: object,
+    /,
+) -> Any:
+    """The usual call, on plain NumPy arrays. stream is both residual and residual_out.
+
+    Returns out, or a new array. None means that nothing was done, for whatever reason.
+    """
+
+def signature(*tensors: object) -> bytes | None:
+    """The types, shapes and strides of up to 4 tensors, of which all but the first may be None.
+
+    The first byte is nonzero if a gradient is needed. None means that PyTorch has to see the call:
+    something is recording its operators, or a tensor is not a plain one of floats on the CPU.
+    """
+
+def use_numpy(ndarray: type, empty_like: Callable[..., object], /) -> None: ...
+def use_pool(lend: Callable[[Callable[[], None], int], None], threads: int, /) -> None:
+    """lend(work, n) must have up to n other threads call work()."""
+
+def use_torch_threads(parallel_for: int, get_num_threads: int, /) -> None:
+    """Takes the addresses of those two of PyTorch's C functions."""
+
+def use_torch_state(
+    tensor: type,
+    parameter: type,
+    observers: tuple[Callable[[], object], ...],
+    forward_ad: object,
+    level_name: str,
+    is_grad_enabled: Callable[[], bool],
+    is_neg: Callable[[Any], bool],
+    requires_grad_name: str,
+    /,
+) -> None:
+    """What signature asks. An observer is true while something records PyTorch's operators."""
+
+def version() -> str: ...
+def isa() -> str:
+    """The tier in use, such as 'avx2' or 'neon'."""
+
+def set_isa(name: str | None, /) -> None:
+    """Switches the process to a tier. None restores the default."""

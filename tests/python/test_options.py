@@ -1,0 +1,108 @@
+"""The rest of the formula, as keywords: with few axes, and with more than C takes."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from reference import assert_close, draw, formula, wide
+
+import normops
+
+ACTIVATIONS = {
+    None: lambda t: t,
+    "silu": lambda t: t / (1 + np.exp(-t)),
+    "sigmoid": lambda t: 1 / (1 + np.exp(-t)),
+}
+
+
+@pytest.fixture(params=[(2, 3, 256), (2, 1, 1, 1, 1, 1, 1, 3, 256)], ids=["3 axes", "9 axes"])
+def x(request):
+    return draw(*request.param)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_gates(x, activation):
+    a, gate, weight = ACTIVATIONS[activation], draw(3, 256), draw(256)
+    plain = formula("rms", x, weight)
+    assert_close(normops.rms_norm(x, weight, activation=activation), a(plain))
+    result = normops.rms_norm(x, weight, gate=gate, activation=activation)
+    assert_close(result, plain * a(wide(gate)))
+    result = normops.rms_norm(x, weight, gate=gate, activation=activation, gate_first=True)
+    assert_close(result, formula("rms", x * a(wide(gate)), weight))
+
+
+def test_residual_with_a_multiplier(x):
+    residual, total = draw(*x.shape, seed=1), np.empty_like(x)
+    y = normops.layer_norm(x, gate=0.22, gate_first=True, residual=residual, residual_out=total)
+    np.testing.assert_array_equal(total, x * np.float32(0.22) + residual)
+    assert_close(y, formula("layer", total))
+
+
+def test_offset_and_bias(x):
+    weight, bias = draw(256), draw(*x.shape, seed=1)
+    result = normops.rms_norm(x, weight, weight_offset=1, bias=bias)
+    assert_close(result, formula("rms", x, wide(weight) + 1, bias))
+
+
+def test_statistics_written_then_given(x):
+    mean, variance, rstd, norm = np.empty((4, *x.shape[:-1]))
+    normops.layer_norm(x, mean=mean, variance=variance, rstd=rstd, norm=norm)
+    spread = wide(x).var(-1)
+    expected = wide(x).mean(-1), spread, (spread + 1e-5) ** -0.5, (spread + 1e-5) ** 0.5
+    np.testing.assert_allclose([mean, variance, rstd, norm], np.float64(expected), rtol=1e-5)
+
+    mean, variance = (np.broadcast_to(value, mean.shape) for value in (1.0, 4.0))
+    result = normops.layer_norm(x, eps=0, mean=mean, variance=variance, given_stats=True)
+    assert_close(result, (wide(x) - 1) / 2)
+
+
+def test_rounding_and_clamp():
+    def bf16(*values):
+        return np.array(values, ml_dtypes.bfloat16)
+
+    assert normops.rms_norm(bf16(2, 3), bf16(5, 5), eps=0)[1] == 5.875
+    assert normops.rms_norm(bf16(2, 3), bf16(5, 5), eps=0, round_before_weight=True)[1] == 5.90625
+    np.testing.assert_allclose(normops.l2_norm([3e-4, 4e-4], eps=1e-6, clamp=True), [0.6, 0.8])
+    for unrounded, total in (False, [1, 3]), (True, [1 + 2**-8, 3]):
+        residual, y = bf16(2**-8, 0), np.empty(2, np.float32)
+        sums = {"residual": residual, "residual_out": residual, "unrounded_sum": unrounded}
+        assert_close(normops.rms_norm(bf16(1, 3), out=y, **sums), formula("rms", total))
+
+
+@pytest.mark.parametrize("block", [None, 64])
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_int8(x, block, asymmetric):
+    out = np.empty_like(x)
+    q, scale, zero = normops.rms_norm(
+        x, out=out, quantize="int8", block=block, asymmetric=asymmetric
+    )
+    assert_close(out, formula("rms", x))
+    assert (q.dtype, q.shape, zero is not None) == (np.int8, x.shape, asymmetric)
+    y = out.reshape(*scale.shape, block or 256)
+    np.testing.assert_allclose(
+        scale, np.ptp(y, -1) / 255 if asymmetric else abs(y).max(-1) / 127, 1e-5
+    )
+    steps = q.reshape(y.shape).astype(int) - (zero[..., None] if asymmetric else 0)
+    assert abs(steps - y / scale[..., None]).max() <= (1 if asymmetric else 0.501)
+
+
+def test_given_scale(x):
+    y = normops.rms_norm(x)
+    q, _, _ = normops.rms_norm(x, quantize="int8", scale=2**-6, zero=-3)
+    np.testing.assert_array_equal(q, np.clip(np.rint(y * 64) - 3, -128, 127))
+    q, _, _ = normops.rms_norm(x, quantize="fp8_e4m3", scale=0.25)
+    np.testing.assert_array_equal(q, (y * 4).astype(ml_dtypes.float8_e4m3fn).view(np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("q8_0", [("d", "f2"), ("q", "i1", 32)]),
+        ("q8_k", [("d", "f4"), ("q", "i1", 256), ("sums", "i2", 16)]),
+    ],
+)
+def test_ggml_blocks(x, name, fields):
+    values, scale, zero = normops.rms_norm(x, [1.0] * 256, quantize=name)
+    assert (values.dtype, scale, zero) == (np.uint8, None, None)
+    blocks = values.view(fields)
+    restored = blocks["q"] * blocks["d"].astype(np.float64)[..., None]
+    np.testing.assert_allclose(restored.reshape(x.shape), np.float64(formula("rms", x)), atol=0.02)
