@@ -199,12 +199,12 @@ PyObject *backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_
 
 /* The short way for plain NumPy arrays */
 
-static PyObject *ndarray, *empty_like;
+static PyObject *ndarray, *empty_like, *try_others;
 
 PyObject *use_numpy(PyObject *Py_UNUSED(module), PyObject *args) {
-  if (!PyArg_ParseTuple(args, "OO", &ndarray, &empty_like))
+  if (!PyArg_ParseTuple(args, "OOO", &ndarray, &empty_like, &try_others))
     return NULL;
-  Py_INCREF(args); /* keeps both for good */
+  Py_INCREF(args); /* keeps them for good */
   return Py_NewRef(Py_None);
 }
 
@@ -212,8 +212,11 @@ PyObject *try_arrays(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssiz
   enum { KIND, EPS, AXES, X, OUT, WEIGHT, BIAS, STREAM, COUNT };
   if (count != COUNT)
     return PyErr_Format(PyExc_TypeError, "expected %d arguments", COUNT);
-  for (int i = X; i < COUNT; i++)
-    if ((PyObject *)Py_TYPE(args[i]) != ndarray && (i == X || args[i] != Py_None))
+  if ((PyObject *)Py_TYPE(args[X]) != ndarray)
+    return PyObject_CallFunctionObjArgs(try_others, args[KIND], args[EPS], args[AXES], args[X],
+                                        args[OUT], args[WEIGHT], args[BIAS], args[STREAM], NULL);
+  for (int i = OUT; i < COUNT; i++)
+    if ((PyObject *)Py_TYPE(args[i]) != ndarray && args[i] != Py_None)
       return Py_NewRef(Py_None);
   PyObject *out = args[OUT] == Py_None ? PyObject_CallFunctionObjArgs(empty_like, args[X], NULL)
                                        : Py_NewRef(args[OUT]);

@@ -9,7 +9,7 @@ static bool refuse(const char *cause) {
 
 /* A producer says in its own way that it cannot export an object. Interrupts pass through. */
 static bool refuse_export(void) {
-  if (PyErr_ExceptionMatches(PyExc_Exception))
+  if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception))
     refuse("an array does not expose its memory, or is read-only and would be written");
   return false;
 }
@@ -32,15 +32,34 @@ static normops_dtype buffer_dtype(const char *format) {
   }
 }
 
+/* The buffer protocol has no format for ml_dtypes' bfloat16, so NumPy's dtype has to tell. */
+static bool is_bfloat16(PyObject *array) {
+  PyObject *dtype = PyObject_GetAttrString(array, "dtype");
+  PyObject *native = dtype ? PyObject_GetAttrString(dtype, "isnative") : NULL;
+  PyObject *scalar = native == Py_True ? PyObject_GetAttrString(dtype, "type") : NULL;
+  PyObject *name = scalar && PyType_Check(scalar) ? PyType_GetName((PyTypeObject *)scalar) : NULL;
+  const bool matches = name && PyUnicode_CompareWithASCIIString(name, "bfloat16") == 0;
+  Py_XDECREF(name);
+  Py_XDECREF(scalar);
+  Py_XDECREF(native);
+  Py_XDECREF(dtype);
+  return matches;
+}
+
 static bool from_buffer(operand *self, PyObject *object, bool written) {
   const Py_buffer *buffer = &self->buffer;
-  if (PyObject_GetBuffer(object, &self->buffer, written ? PyBUF_RECORDS : PyBUF_RECORDS_RO) != 0)
-    return refuse_export();
+  const int request = written ? PyBUF_STRIDED : PyBUF_STRIDED_RO;
+  const bool has_format = PyObject_GetBuffer(object, &self->buffer, request | PyBUF_FORMAT) == 0;
+  if (!has_format) {
+    PyErr_Clear();
+    if (!is_bfloat16(object) || PyObject_GetBuffer(object, &self->buffer, request) != 0)
+      return refuse_export();
+  }
   if (buffer->ndim > NORMOPS_MAX_DIMS)
     return refuse("an array has too many axes");
   normops_tensor *tensor = &self->tensor;
   tensor->data = buffer->buf;
-  tensor->dtype = buffer_dtype(buffer->format);
+  tensor->dtype = has_format ? buffer_dtype(buffer->format) : NORMOPS_BF16;
   tensor->ndim = buffer->ndim;
   if (buffer->itemsize == 0)
     return refuse("an array's elements are empty");

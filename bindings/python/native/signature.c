@@ -2,7 +2,7 @@
 
 #include "operand.h"
 
-enum { MAX_TENSORS = 4, MAX_WORDS = 1 + MAX_TENSORS * (1 + 2 * NORMOPS_MAX_DIMS) };
+enum { MAX_TENSORS = 5, MAX_WORDS = 1 + MAX_TENSORS * (1 + 2 * NORMOPS_MAX_DIMS) };
 
 /* Borrowed from `state`, which is kept for good. */
 static PyObject *state, *tensor_type, *parameter_type, *observers, *forward_ad, *level_name,
@@ -60,7 +60,7 @@ static PyObject *not_ours(void) {
 
 PyObject *signature(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
   if (!state || count > MAX_TENSORS)
-    return PyErr_Format(PyExc_TypeError, "expected use_torch_state, then up to 4 tensors");
+    return PyErr_Format(PyExc_TypeError, "expected use_torch_state, then up to 5 tensors");
   if (is_observed())
     return not_ours();
   const bool recording = is_true(PyObject_CallNoArgs(is_grad_enabled));

@@ -31,9 +31,10 @@ from ._call import Options, general_call
 from ._native import isa, set_isa, try_arrays
 from ._operands import Array, as_output
 from ._quantized import Quantized
+from ._tensors import try_tensors
 from ._threads import get_num_threads, set_num_threads
 
-_native.use_numpy(np.ndarray, np.empty_like)
+_native.use_numpy(np.ndarray, np.empty_like, try_tensors)
 
 __version__: str = _native.version()
 __all__ = [

@@ -5,7 +5,7 @@ from typing import TypeAlias
 MAX_DIMS = 8
 
 RMS, LAYER, L2 = 1, 2, 3
-BF16, I8, F8_E4M3, Q8_0, Q8_K = 3, 5, 6, 7, 8
+I8, F8_E4M3, Q8_0, Q8_K = 5, 6, 7, 8
 
 L2_CLAMP = 1
 ROUND_BEFORE_WEIGHT = 2

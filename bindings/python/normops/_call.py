@@ -2,13 +2,13 @@
 
 import operator
 import re
-from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 from . import _abi, _native
 from ._many_axes import call_as_matrices
-from ._operands import Array, as_input, as_output, for_extension, library_of, mark_written
-from ._quantized import make_quantized, tag_formats
+from ._operands import Array, as_input, as_output, library_of
+from ._quantized import make_quantized, with_formats
+from ._tensors import mark_written
 
 
 class Options(TypedDict, total=False):
@@ -86,12 +86,11 @@ def general_call(
         axes = tuple(range(2, x.ndim + 1))
 
     def run(operands: dict[str, Array], over: int | tuple[int, ...] = -1) -> None:
-        described = {name: for_extension(array) for name, array in operands.items()}
         if quantizing:
-            tag_formats(described, quantizing["quantize"])
+            operands = with_formats(operands, quantizing["quantize"])
         settings = (kind, flags, over, eps, weight_offset, _abi.ALIGN_AS_IN_C, 0, False)
         try:
-            _native.forward(settings, *map(described.get, _abi.OPERANDS))
+            _native.forward(settings, *map(operands.get, _abi.OPERANDS))
         except (BufferError, ValueError) as error:
             message = re.sub(
                 r"\w+", lambda word: _NAMES_IN_PYTHON.get(word[0], word[0]), str(error)
@@ -112,9 +111,9 @@ def _take_flags(options: dict[str, Any]) -> int:
     if activation not in _ACTIVATIONS:
         raise ValueError(f"activation must be 'silu' or 'sigmoid', not {activation!r}")
     flags = _ACTIVATIONS[activation]
-    for name, flag in _FLAGS.items():
-        if options.pop(name, False):
-            flags |= flag
+    for name in options.keys() & _FLAGS:
+        if options.pop(name):
+            flags |= _FLAGS[name]
     return flags
 
 
@@ -136,8 +135,13 @@ def _convert(values: dict[str, Any], written: list[str], single: bool) -> dict[s
 
 
 def _resolve_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
     try:
-        axes = [operator.index(each) for each in (axis if isinstance(axis, Sequence) else [axis])]
+        axes = [
+            operator.index(each)
+            for each in (axis if isinstance(axis, (tuple, list, range)) else [axis])
+        ]
     except TypeError:
         raise TypeError(f"axis must be an int or a tuple of ints, not {axis!r}") from None
     if ndim == 0 and axes == [-1]:

@@ -38,13 +38,17 @@ def try_arrays(
     """
 
 def signature(*tensors: object) -> bytes | None:
-    """The types, shapes and strides of up to 4 tensors, of which all but the first may be None.
+    """The types, shapes and strides of up to 5 tensors, of which all but the first may be None.
 
     The first byte is nonzero if a gradient is needed. None means that PyTorch has to see the call:
     something is recording its operators, or a tensor is not a plain one of floats on the CPU.
     """
 
-def use_numpy(ndarray: type, empty_like: Callable[..., object], /) -> None: ...
+def use_numpy(
+    ndarray: type, empty_like: Callable[..., object], try_others: Callable[..., object], /
+) -> None:
+    """try_arrays passes its arguments on to try_others if x is not an ndarray."""
+
 def use_pool(lend: Callable[[Callable[[], None], int], None], threads: int, /) -> None:
     """lend(work, n) must have up to n other threads call work()."""
 

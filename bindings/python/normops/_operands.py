@@ -6,14 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _abi
+from ._tensors import is_tensor, plain_tensor
 
 Array: TypeAlias = Any  # NumPy's or PyTorch's; to name the latter would require PyTorch
-
-
-def is_tensor(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def library_of(array: Array) -> ModuleType:
@@ -31,7 +26,7 @@ def new_array(like: Array, shape: tuple[int, ...], dtype: Any) -> Array:
 def as_input(name: str, value: Any, default: str = "float64") -> Array:
     """value itself where possible, or else a copy. Lists and integers take the default type."""
     if is_tensor(value):
-        tensor = _plain_tensor(name, value).resolve_neg()
+        tensor = plain_tensor(name, value).resolve_neg()
         if tensor.is_floating_point() or tensor.is_complex():
             return _require_float(name, tensor)
         return tensor.to(getattr(library_of(tensor), default))
@@ -48,7 +43,7 @@ def as_input(name: str, value: Any, default: str = "float64") -> Array:
 def as_output(name: str, value: Any) -> Array:
     """A view of value's own memory, or an error."""
     if is_tensor(value):
-        tensor = _require_float(name, _plain_tensor(name, value))
+        tensor = _require_float(name, plain_tensor(name, value))
         if tensor.is_neg():
             raise ValueError(f"{name} cannot be written in place: it is a negated view")
         return tensor
@@ -66,19 +61,6 @@ def as_output(name: str, value: Any) -> Array:
     if obstacle or not array.flags.writeable:
         raise ValueError(f"{name} cannot be written in place: {obstacle or 'it is read-only'}")
     return array
-
-
-def for_extension(array: Array | None) -> object:
-    """The buffer protocol has no bfloat16, so such an array goes as its bits."""
-    if isinstance(array, np.ndarray) and array.dtype.kind == "V":
-        return array.view(np.uint16), _abi.BF16
-    return array
-
-
-def mark_written(value: object) -> None:
-    """Lets autograd notice that a tensor which it saved has changed."""
-    if is_tensor(value):
-        sys.modules["torch"].autograd.graph.increment_version(value)
 
 
 def _as_numpy(name: str, value: Any) -> Array:
@@ -104,7 +86,7 @@ def _from_dlpack(name: str, value: Any) -> Array:
 def _require_float(name: str, array: Array) -> Array:
     dtype = array.dtype
     if isinstance(array, np.ndarray):
-        supported = dtype.char in "efd" or dtype.name == "bfloat16"
+        supported = dtype.char in "efd" or dtype.type.__name__ == "bfloat16"
     else:
         supported = dtype.is_floating_point and dtype.itemsize > 1
     if not supported:
@@ -116,31 +98,9 @@ def _obstacle(array: Array) -> str | None:
     """Why C cannot describe a NumPy array of floats, if it cannot."""
     if not array.dtype.isnative:
         return "it has the other byte order"
+    if array.flags.forc:
+        return None
     for extent, stride in zip(array.shape, array.strides, strict=True):
         if extent > 1 and stride % array.itemsize:
             return "its strides are not whole elements"
     return None
-
-
-def _plain_tensor(name: str, tensor: Array) -> Array:
-    """The tensor without its history, if PyTorch loses nothing by our going around it."""
-    torch = sys.modules["torch"]
-    if not tensor.is_cpu:
-        raise TypeError(f"{name} is on {tensor.device}, not the CPU")
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
-        raise TypeError(f"{name} is sparse, nested or quantized, not a dense tensor")
-    if (
-        torch.jit.is_tracing()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-        or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    ):
-        raise TypeError(f"{name} is being traced or transformed, which needs normops.torch")
-    if (tensor.requires_grad and torch.is_grad_enabled()) or (
-        torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
-    ):
-        raise ValueError(
-            f"{name} requires a gradient, which this function would drop:"
-            " use normops.torch, torch.no_grad() or detach()"
-        )
-    return tensor.detach() if tensor.requires_grad else tensor

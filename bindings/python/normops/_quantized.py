@@ -73,11 +73,10 @@ def make_quantized(
     return Quantized(values, scale, zero)
 
 
-def tag_formats(operands: dict[str, Any], quantize: str) -> None:
+def with_formats(operands: dict[str, Any], quantize: str) -> dict[str, Any]:
     """Pairs the operands that are not floats with their dtypes in C."""
-    operands["q"] = operands["q"], _FORMATS[quantize][0]
-    if "zero" in operands:
-        operands["zero"] = operands["zero"], _abi.I8
+    dtypes = {"q": _FORMATS[quantize][0], "zero": _abi.I8}
+    return operands | {name: (operands[name], dtypes[name]) for name in operands.keys() & dtypes}
 
 
 def _count_blocks(cols: int, block: int) -> int:

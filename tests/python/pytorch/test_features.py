@@ -110,6 +110,11 @@ def test_torchscript(ours, theirs, convert):
     assert_close(torch.jit.load(file)(OTHER), theirs(OTHER))
 
 
+def test_tracing_leaves_the_model_on_normops(ours, theirs):
+    torch.jit.trace(ours, X)
+    assert_runs_on_normops(ours, theirs)
+
+
 def test_fx(ours, theirs):
     assert_close(torch.fx.symbolic_trace(ours)(X), theirs(X))
     with torch.no_grad():

@@ -49,15 +49,16 @@ def test_quantized():
     assert_close(q, (normops.rms_norm(x) * 8).round().to(torch.int8) + 1)
 
 
-@pytest.mark.parametrize("name", ["x", "weight", "gate", "out"])
+@pytest.mark.parametrize("name", ["x", "weight", "bias", "out", "gate"])
 def test_a_gradient_is_never_dropped(name):
-    operands = {key: draw(8) for key in ("x", "weight", "gate", "out")}
+    operands = {key: draw(8) for key in ("x", "weight", "bias", "out", name)}
     operands[name].requires_grad_()
     with pytest.raises(ValueError, match=f"{name} requires a gradient"):
         normops.rms_norm(**operands)
     assert_close(operands["out"].detach(), draw(8))
     with torch.no_grad():
-        assert_close(normops.rms_norm(**operands), expected(draw(8), draw(8)) * draw(8))
+        y = (expected(draw(8), draw(8)) + draw(8)) * operands.get("gate", 1)
+        assert_close(normops.rms_norm(**operands), y)
 
 
 def test_nor_a_tangent_or_a_trace():
@@ -78,11 +79,14 @@ def test_under_compile():
         assert_close(compiled(draw(3, 8, seed=seed)), expected(draw(3, 8, seed=seed) + 1) * 2)
 
 
-def test_a_write_bumps_the_version():
-    x, residual, weight, rstd = draw(3, 8), draw(3, 8), draw(8), draw(3)
+@pytest.mark.parametrize("statistics", [[], ["rstd"]])
+def test_a_write_bumps_the_version(statistics):
+    x, residual, weight = draw(3, 8), draw(3, 8), draw(8)
+    options = {name: draw(3) for name in statistics}
     loss = (residual * torch.nn.Parameter(draw(8))).sum()
-    normops.fused_add_rms_norm(x[:], residual, weight, rstd=rstd)
-    assert [bool(t._version) for t in (x, residual, weight, rstd)] == [True, True, False, True]
+    normops.fused_add_rms_norm(x[:], residual, weight, **options)
+    assert all(tensor._version for tensor in (x, residual, *options.values()))
+    assert weight._version == 0
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
 

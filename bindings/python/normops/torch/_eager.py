@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, empty_like
 
 from .. import _abi, _native
+from .._tensors import connect_torch
 from ._formula import Formula
 
 if torch.__version__ < "2.10":  # this string compares as a version
@@ -20,21 +21,7 @@ _native.use_torch_threads(
         for function in (_libtorch.torch_parallel_for, _libtorch.torch_get_num_threads)
     )
 )
-_native.use_torch_state(
-    Tensor,
-    torch.nn.Parameter,
-    (
-        torch._C._is_tracing,
-        torch._C._are_functorch_transforms_active,
-        torch._C._is_torch_function_mode_enabled,
-        torch._C._len_torch_dispatch_stack,
-    ),
-    torch.autograd.forward_ad,
-    "_current_level",
-    torch.is_grad_enabled,
-    Tensor.is_neg,
-    "requires_grad",
-)
+connect_torch()
 
 Allocator = Callable[[Tensor], Tensor]
 Value = TypeVar("Value")
@@ -66,7 +53,7 @@ def run(
             _native.forward(settings, x, y, weight, bias, gate)
             return y
         if gate is None:  # the library has no gradient of a gate
-            return NormopsNorm.apply(x, weight, bias, settings, allocate)
+            return _apply(x, weight, bias, settings, allocate)
     except (BufferError, TypeError, ValueError):
         pass
     return None
@@ -100,3 +87,7 @@ class NormopsNorm(torch.autograd.Function):
         dbias = empty_like(bias) if for_bias else None
         _native.backward(context.settings, x, dy, weight, dx, dweight, dbias)
         return dx, dweight, dbias, None, None
+
+
+# Function.apply adds microseconds of preparation for torch.func, which a signature rules out.
+_apply = super(torch.autograd.Function, NormopsNorm).apply
