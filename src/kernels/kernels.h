@@ -1,107 +1,29 @@
-/* What a tier offers. Kernels see tiles of contiguous lines, and know no tensors or errors. */
+/* What a tier offers. Kernels see tiles of contiguous lines, and know no tensors or errors.
+ *
+ * Every kernel is compiled twice, for lanes of float and of double. A `real` is one such lane. */
 #ifndef NORMOPS_KERNELS_H
 #define NORMOPS_KERNELS_H
 
+#include "platform/compiler.h"
 #include <normops.h>
-#include <stdbool.h>
-
-#ifdef __has_feature
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#endif
-
-/* Forced inlining and unrolling fold a kernel's constant arguments. Without optimization they would
- * only grow the stack, and under a sanitizer they would take minutes to compile. */
-#if defined(__OPTIMIZE__) && !defined(SANITIZED) && !defined(__SANITIZE_ADDRESS__) &&              \
-    !defined(__SANITIZE_THREAD__)
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
-#else
-#define INLINE static inline
-#define UNROLLED
-#endif
-#define ROLLED _Pragma("GCC unroll 1")
-#define USUALLY(condition) __builtin_expect(!!(condition), 1)
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
-
-enum {
-  /* The order of every sum, on every tier: see sums.h. */
-  LANES = 16,
-  BLOCK = 768, /* the gathering buffer holds three, which bounds it */
-  CHUNK = 6 * BLOCK,
-  ACCUMULATORS = 4,
-  ROUND = ACCUMULATORS * LANES,
-  MAX_SHORT = 9 * LANES - 1, /* a longer line is summed in blocks */
-  PIXEL_RUN = 8,             /* the order for channels-last groups: see pixels.h */
-  MAX_PIXELS = 24 * PIXEL_RUN,
-  ABREAST = 4,        /* see abreast.h */
-  MAX_BATCH = 64,     /* rows that go through the passes together; a set of them is a uint64_t */
-  MAX_CHANNELS = 640, /* in a line of the CHANNELS form */
-  CACHE_LINE = 64,
-};
 
 enum operand {
-  OP_S,        /* what is normalized: residual_out if there is one, else x */
-  OP_RESIDUAL, /* added to OP_X if a pass has that, else to OP_S */
-  OP_X,        /* only when there is a residual_out */
+  OP_S, /* what is normalized */
   OP_Y,
   OP_WEIGHT,
   OP_BIAS,
+  OP_X, /* only if s is computed from it */
+  OP_RESIDUAL,
+  OP_GATE,
+  OP_DY,
+  OP_DRESIDUAL,
   OP_DWEIGHT,
+  OP_DBIAS,
   TILE_OPERANDS,
-  OP_MEAN = TILE_OPERANDS,
-  OP_VARIANCE,
-  OP_RSTD,
-  OP_NORM,
-  OPERANDS,
-  ROUNDED_Z = OPERANDS, /* not a tensor: in a form, the type that z is rounded to, if any */
-  /* Other gradients take the place of their forward tensor, which backward does not use. */
-  OP_DRESIDUAL = OP_RESIDUAL,
-  OP_DY = OP_X,
   OP_DX = OP_Y,
-  OP_DBIAS = OP_BIAS,
 };
 
-/* A pass's form is one word: four bits for each operand's dtype, 0 if the pass does not use it, and
- * then options. A kernel is specialized by calling its inline body with a constant form. */
-typedef uint64_t Form;
-#define TYPED(operand, dtype) ((Form)(dtype) << (4 * (operand)))
-#define FIELD(operand) TYPED(operand, 15)
-#define TILE_FIELDS (TYPED(TILE_OPERANDS, 1) - 1)
-#define SUMS_OF_ROWS (FIELD(OP_DWEIGHT) | FIELD(OP_DBIAS))
-#define SUMMED (FIELD(OP_S) | FIELD(OP_RESIDUAL) | FIELD(OP_X))
-#define OPTION(number) (TYPED(ROUNDED_Z + 1, 1) << (number))
-#define HAS_MEAN OPTION(0)
-#define HAS_OFFSET OPTION(1)
-#define RECENTRED OPTION(2) /* sum s - centre */
-#define MAGNIFIED OPTION(3) /* scale up so that no square underflows */
-#define GIVEN OPTION(4)     /* the caller's statistics, so z may be of any size */
-#define ACROSS OPTION(5)  /* a line holds one element of each row, instead of a piece of one row */
-#define UNIFORM OPTION(6) /* weight and bias have one value for a whole line */
-#define FOLDED OPTION(7)  /* sum and products are ready */
-#define SPECIALIZED OPTION(8) /* the form is a constant, so unrolling pays */
-#define GRADIENT OPTION(9)    /* sum g and g z, or write dx */
-#define ORDERED OPTION(10)    /* a reduction: its tiles must be whole blocks, in order */
-#define PAIRED OPTION(11)     /* registers go in twos, of the even and of the odd elements */
-#define PREFETCHED OPTION(12) /* a pipeline for distant rows of whole rounds */
-#define CHANNELS OPTION(13)   /* each element of a line has its own place in state->channels */
-/* Hints, which only a finder sees. It may then pick a kernel that takes several lines abreast. */
-#define MANY OPTION(14)
-#define SHORT OPTION(15) /* many, and too short for a block */
-#define HINTS (MANY | SHORT)
-
-INLINE normops_dtype type_of(Form form, int operand) {
-  return (normops_dtype)(form >> (4 * operand) & 15);
-}
-
-INLINE bool has(Form form, int operand) { return (form & FIELD(operand)) != 0; }
-
-/* The two passes' shares of a form that describes both, as a row call's or a pipeline's does. */
-INLINE Form summing(Form form) { return form & (SUMMED | HAS_MEAN | SPECIALIZED); }
-INLINE Form writing(Form form) {
-  return has(form, OP_X) ? form & ~(FIELD(OP_X) | FIELD(OP_RESIDUAL)) : form;
-}
+enum { PARAMETERS = BIT(OP_WEIGHT) | BIT(OP_BIAS), TYPED_OPERANDS = OP_DY + 1 };
 
 INLINE size_t dtype_size(normops_dtype dtype) {
   static const uint8_t sizes[] = {
@@ -109,106 +31,176 @@ INLINE size_t dtype_size(normops_dtype dtype) {
   return sizes[dtype]; /* 0 for an absent operand */
 }
 
-INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+/* The elementwise operations that go before or after a norm, from OP_S to OP_Y. */
+typedef enum {
+  CONVERT,
+  ADD_OFFSET,
+  ADD_RESIDUAL,
+  GATE,
+  SILU_GATE,
+  SIGMOID_GATE,
+  SILU,
+  SIGMOID,
+} Stage;
 
-/* Into L2, as L1 has no room beside wide rows. It need not exist: a prefetch cannot fault. */
-INLINE void prefetch_address(uintptr_t address) {
-  __builtin_prefetch((const char *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+enum { ANY_ROUNDING = 255 };
+
+/* What a kernel is compiled for. Its body is an inline function of a constant recipe. */
+typedef struct {
+  uint8_t type[TYPED_OPERANDS]; /* a dtype, or 0 for an operand that it does not take */
+  uint8_t rounding;             /* the dtype that z is rounded to, or ANY_ROUNDING for the tile's */
+  uint8_t stage;
+  bool mean;
+  bool offset;
+  bool uniform;   /* weight and bias, or a stage's second operand, have one value for each line */
+  bool recentred; /* the sums are of d = s * scale - centre, and not of s */
+  bool across;    /* each element of a line has its own scales or sums, and not each line */
+  bool streams;   /* a pipeline for distant rows */
+} Recipe;
+
+INLINE bool is_same_recipe(const Recipe *a, const Recipe *b) {
+  return memcmp(a, b, sizeof *a) == 0;
 }
 
-INLINE uint64_t all_rows(size_t rows) { return UINT64_MAX >> (MAX_BATCH - rows); }
+/* The order of every sum, on every tier, counted in lanes' worth: see reduce/along.h and across.h.
+ * There are as many logical lanes as a cache line has reals. */
+enum {
+  ACCUMULATORS = 4,
+  TERMS_PER_BLOCK = 48,
+  TERMS_PER_CHUNK = 6 * TERMS_PER_BLOCK,
+  MIN_BLOCKED_TERMS = 9,
+  TERMS_PER_GRADIENT_RUN = 16,
+  LINES_PER_RUN = 8,
+  LINES_PER_CHUNK = 24 * LINES_PER_RUN,
+};
 
-INLINE size_t lowest(uint64_t rows) { return (size_t)__builtin_ctzll(rows); }
+/* What the passes over a batch of rows hand to each other: planes of one real for each row. */
+enum plane {
+  SCALE, /* d = s * scale - centre. These two count only once a batch is recentred. */
+  CENTRE,
+  RSTD, /* z = d * rstd + shift */
+  SHIFT,
+  DRIFT, /* the mean and variance of d */
+  VARIANCE,
+  SQUARES, /* the sums of d d and d; in backward also of g d and g, where g = dy * w */
+  SUM,
+  G_PRODUCTS,
+  G_SUM,
+  MEAN_G = DRIFT, /* dx = (g - mean_g - z * mean_gz) * rstd */
+  MEAN_GZ = VARIANCE,
+};
 
-INLINE Form hints_for(size_t lines, size_t length) {
-  return lines < ABREAST ? 0 : length <= MAX_SHORT ? MANY | SHORT : MANY;
+enum { PLANE_BYTES = 1024, MAX_BATCH = PLANE_BYTES / sizeof(float) };
+
+INLINE char *plane(const char *planes, int which) {
+  return (char *)planes + (ptrdiff_t)which * PLANE_BYTES;
 }
 
-/* Copies whole cache lines past the cache. `to` is the start of one. */
-typedef void StreamCopy(char *to, const char *from, size_t bytes);
+INLINE size_t sum_count(const Recipe *recipe) { return recipe->type[OP_DY] ? 4 : 1 + recipe->mean; }
+
+typedef struct {
+  uint64_t words[MAX_BATCH / 64];
+} RowSet;
+
+/* Those that hold for a whole call. */
+typedef struct {
+  double per_element, added_eps, clamp_eps;
+  bool mean;
+} Constants;
 
 typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
-  size_t first_row;           /* in the BatchState */
-  uintptr_t ahead, sum_ahead; /* how many bytes on the output and sum passes prefetch, or 0 */
-  StreamCopy *stream;         /* if set, and there is an `ahead`, y is stored past the cache */
-  bool resume;                /* continue the sums instead of starting them */
-  bool is_one_row;            /* every line takes first_row's scales; only if UNIFORM or CHANNELS */
-  bool alternates;            /* a pipeline may write all of one line and then sum the next */
+  const char *scales;     /* planes, at the first line's row; across, at the first element's */
+  ptrdiff_t scale_stride; /* rows from one line to the next, 0 or 1 */
+  char *sums;             /* along, each line's lanes; across, planes from SQUARES on */
+  double offset;
+  uintptr_t ahead, y_ahead; /* how many bytes on to prefetch, or 0 */
+  normops_dtype rounding;   /* of z with ANY_ROUNDING; F32 makes a stage compute in floats */
+  bool recentred;
+  bool resume;     /* continue the sums instead of starting them */
+  bool stream;     /* store y past the cache. It starts on a cache line, and there is an `ahead`. */
+  bool alternates; /* a pipeline writes all of one line, and then sums the next */
 } Tile;
 
-/* Some of a batch's rows. */
-INLINE Tile rows_of(const Tile *batch, size_t first, size_t count) {
-  Tile rows = *batch;
-  for (int op = 0; op < TILE_OPERANDS; op++)
-    rows.data[op] += (ptrdiff_t)first * batch->stride[op];
-  rows.first_row += batch->is_one_row ? 0 : first;
-  rows.lines = count;
-  return rows;
-}
-
-/* What the passes over one batch hand to each other, a value for each row. */
 typedef struct {
-  _Alignas(CACHE_LINE) union {
-    struct {
-      float lane_sums[MAX_BATCH * LANES], lane_products[MAX_BATCH * LANES];
-    };
-    struct {
-      float centre[MAX_CHANNELS];
-      union {
-        float sum[MAX_CHANNELS], rstd[MAX_CHANNELS];
-      };
-      union {
-        float products[MAX_CHANNELS], shift[MAX_CHANNELS];
-      };
-    } channels; /* the CHANNELS form has no use for the lanes */
-  };
-  float sum[MAX_BATCH], products[MAX_BATCH];       /* of d and d d, or in backward g and g z */
-  float centre[MAX_BATCH];                         /* d = s - centre */
-  float drift[MAX_BATCH], variance[MAX_BATCH];     /* of d */
-  float rstd[MAX_BATCH], shift[MAX_BATCH];         /* z = d * rstd + shift */
-  float mean_g[MAX_BATCH], mean_gz[MAX_BATCH];     /* dx = (g - mean_g - z * mean_gz) * rstd */
-  float per_element, added_eps, clamp_eps, offset; /* these hold for the whole call */
-  bool recentred;                                  /* some centre may not be 0 */
-} BatchState;
-
-/* Below this variance, squares that underflowed might have mattered. */
-#define MIN_VARIANCE 0x1p-90F
-#define MAX_NORM 0x1p64F
-/* The sums of g carry this factor, so that they overflow before any later pass could. */
-#define GRADIENT_GUARD 0x1p24F
-
-typedef void TileKernel(const Tile *tile, Form form, BatchState *state);
-
-typedef TileKernel *KernelFinder(Form form);
+  Recipe recipe;
+  void (*run)(const Tile *tile);
+} Kernel;
 
 /* The tile's lines, 1 or 3, are the first of a longer run and have trusted scales. Each turn writes
  * the next line of the run, and sums the one that many lines later. Returns the number of turns
- * taken: at least 1, and fewer than `turns` if a scale is in doubt. As many lines as the tile has
- * then remain with s stored and y unwritten, and the last one's sums stand first in the state. */
-typedef size_t Pipeline(const Tile *tile, BatchState *state, size_t turns);
+ * taken: at least 1, and fewer than `turns` if a scale is in doubt. Line i's sums are then at
+ * tile->sums, in row i modulo the size of a plane. */
+typedef struct {
+  Recipe recipe;
+  size_t (*run)(const Tile *tile, const Constants *constants, size_t turns);
+} Pipeline;
+
+/* Each list ends with a NULL `run`. recipes.h has their members. */
+typedef enum { SUMS, NARROW_SUMS, OUTPUTS, GRADIENTS, STAGES, KERNEL_LISTS } KernelList;
+
+/* Sums of reals in double: totals[i * stride] += values[i * step + j * term_step] for each j. */
+typedef struct {
+  double *totals;
+  double *lost; /* if not NULL, beside the totals: collects their rounding errors */
+  char *values; /* may be overwritten */
+  size_t count, terms, step, term_step;
+  ptrdiff_t stride;
+} Accumulation;
+
+/* The bits of the largest magnitude above zero, and below. */
+typedef struct {
+  uint32_t above, below;
+} Range;
 
 typedef struct {
+  char *data;             /* NULL if absent */
+  ptrdiff_t stride, step; /* bytes to the next line; to the next block, or element of q */
+} Places;
+
+enum { BLOCKS_SLACK = 4 * CACHE_LINE };
+
+/* Lines of floats that lie end to end, each of whole blocks or else part of one. */
+typedef struct {
+  float *values; /* may be overwritten, and so may BLOCKS_SLACK bytes after them */
+  size_t lines, blocks, block_length;
+  const Range *range; /* of the whole block, if this is a part */
+  Places q, scale, zero;
+  bool given;
+} Blocks;
+
+typedef struct Kernels {
   const char *name;
-  /* Adds a tile to the lane sums, storing x + residual on the way if the form has OP_X. With
-   * CHANNELS the form has only OP_S, and up to MAX_PIXELS lines add to the channels' sums. */
-  KernelFinder *sum;
-  /* Folds each row's lanes into sum and products. */
-  void (*fold)(size_t rows, Form form, BatchState *state);
-  /* Folds too, then derives drift, variance, rstd and shift. Returns the doubtful rows. */
-  uint64_t (*scale)(size_t rows, Form form, BatchState *state);
-  KernelFinder *output;
-  size_t abreast; /* long lines that its output kernels can take at once */
-  /* Takes the union of a sum's form and an output's. Most have none, and get NULL. */
-  Pipeline *(*pipeline)(Form form);
-  /* Adds dy * z to OP_DWEIGHT and dy to OP_DBIAS, which hold doubles. With OP_DX it writes that
-   * too, but the finder returns NULL unless the form is a specialized one. */
-  KernelFinder *daffine;
-  StreamCopy *stream; /* NULL if the tier has no streaming stores */
+  normops_dtype real;
+  size_t real_size, lanes;
+  bool one_register; /* holds all the logical lanes */
+  bool streams;
+  const Kernel *lists[KERNEL_LISTS];
+  const struct Kernels *in_float, *in_double;
+  const Pipeline *(*find_pipeline)(const Recipe *recipe); /* NULL if there is none */
+
+  /* Folds the lanes that the sum along some lines left, `count` for each, into planes of sums. */
+  void (*fold)(const char *lanes, size_t lines, size_t count, char *sums);
+  void (*accumulate)(const Accumulation *accumulation);
+  /* From the sums to the drift, variance, rstd and shift. Returns whether any row is in doubt. */
+  bool (*scale)(char *planes, size_t rows, const Constants *constants, bool recentred,
+                RowSet *doubtful);
+  /* Moves those rows' centres to their means. Returns whether any moved. */
+  bool (*recentre)(char *planes, size_t rows, const RowSet *doubtful);
+  /* From the sums of g to mean_g and mean_gz. Adds the rows that come near the lanes' limits. */
+  void (*coefficients)(char *planes, size_t rows, size_t cols, const Constants *constants,
+                       bool frozen, RowSet *doubtful);
+
+  /* These two are for float lanes only. */
+  void (*widen_range)(const float *values, size_t count, Range *range);
+  void (*quantize)(normops_dtype format, const Blocks *blocks);
+
+  /* Copies whole cache lines past the cache. `to` is the start of one. */
+  void (*stream)(char *to, const char *from, size_t bytes);
   /* Orders streaming stores before all later ones. */
   void (*fence)(void);
-} KernelTable;
+} Kernels;
 
 #endif

@@ -1,213 +1,181 @@
-/* One line of a tile, and the terms of the formula that several passes load from it. */
+/* One line of a tile, and the terms of the formula that several kernels load from it. */
 #ifndef NORMOPS_LINE_H
 #define NORMOPS_LINE_H
 
-#include "kernels.h"
+#include "lanes.h"
 
-#include NORMOPS_VOCABULARY
+/* A step of a kernel's loop takes this many registers, and `abreast` loops this many lines. */
+enum { STEP_REGS = 4, STEP = STEP_REGS * REG_LANES, ABREAST = 4 };
 
-enum { LINE_REGS = LANES / REG_LANES, STEP_REGS = 4, STEP = STEP_REGS * REG_LANES };
+#define EACH_PART(count)                                                                           \
+  UNROLLED                                                                                         \
+  for (size_t part = 0; part < (count); part++)
 
 typedef struct {
-  reg sum, products;
-} Sums;
-
-typedef struct {
-  char *data[TILE_OPERANDS];
+  char *data[TYPED_OPERANDS];
 } Line;
 
-/* z = (s - centre) * rstd + shift */
-typedef struct {
-  reg centre, rstd, shift;
-} RowScale;
+INLINE bool has(const Recipe *recipe, int op) { return recipe->type[op] != 0; }
 
-INLINE Line line_of(const Tile *tile, size_t index) {
+/* Moves some of the operands that the recipe takes on by a number of lines. */
+INLINE void advance(Line *line, const Recipe *recipe, unsigned moved, const Tile *tile,
+                    size_t lines) {
+  UNROLLED
+  for (int op = 0; op < TYPED_OPERANDS; op++)
+    if (has(recipe, op) && has_bit(moved, op))
+      line->data[op] += (ptrdiff_t)lines * tile->stride[op];
+}
+
+INLINE void next_line(Line *line, const Recipe *recipe, const Tile *tile) {
+  advance(line, recipe, ~0U, tile, 1);
+}
+
+INLINE Line line_of(const Tile *tile, const Recipe *recipe, size_t index) {
   Line line;
   UNROLLED
-  for (int op = 0; op < TILE_OPERANDS; op++)
-    line.data[op] = tile->data[op] + (ptrdiff_t)index * tile->stride[op];
+  for (int op = 0; op < TYPED_OPERANDS; op++)
+    line.data[op] = has(recipe, op) ? tile->data[op] + (ptrdiff_t)index * tile->stride[op] : NULL;
   return line;
 }
 
-/* Moves each operand that the form uses by its own stride. */
-INLINE void advance(Line *line, Form form, const ptrdiff_t *stride) {
-  UNROLLED
-  for (int op = 0; op < TILE_OPERANDS; op++)
-    if (has(form, op))
-      line->data[op] += stride[op];
+INLINE char *address(const Line *line, const Recipe *recipe, int op, size_t at) {
+  return line->data[op] + at * dtype_size(recipe->type[op]);
 }
 
-INLINE char *address(const Line *line, Form form, int op, size_t at) {
-  return line->data[op] + at * dtype_size(type_of(form, op));
+INLINE bool is_bf16_or_absent(const Recipe *recipe, int op) {
+  return recipe->type[op] == NORMOPS_BF16 || !has(recipe, op);
 }
 
-/* The rest of a line, so that a few registers from there lie at constant offsets. */
-INLINE Line from_column(Line line, Form moved, size_t at) {
-  UNROLLED
-  for (int op = 0; op < TILE_OPERANDS; op++)
-    if (has(moved, op))
-      line.data[op] = address(&line, moved, op, at);
-  return line;
+/* A NaN computed from bf16 alone is already safe to store as bf16. */
+INLINE bool is_all_bf16(const Recipe *recipe) {
+  return is_bf16_or_absent(recipe, OP_S) && is_bf16_or_absent(recipe, OP_Y) &&
+         is_bf16_or_absent(recipe, OP_X) && is_bf16_or_absent(recipe, OP_RESIDUAL) &&
+         is_bf16_or_absent(recipe, OP_GATE) &&
+         (recipe->uniform ||
+          (is_bf16_or_absent(recipe, OP_WEIGHT) && is_bf16_or_absent(recipe, OP_BIAS)));
 }
 
-/* Whether no operand is F32 or F16. */
-INLINE bool is_all_bf16(Form form) {
-  _Static_assert(NORMOPS_F32 == 1 && NORMOPS_F16 == 2 && NORMOPS_BF16 == 3,
-                 "the other types are those whose two low bits differ");
-  const Form low_bit_of_each_field = TILE_FIELDS / 15;
-  return !((form ^ form >> 1) & low_bit_of_each_field);
+INLINE reg ready_for(const Recipe *recipe, int op, reg value) {
+  const bool may_have_payload = !is_all_bf16(recipe) || has(recipe, OP_DY);
+  return recipe->type[op] == NORMOPS_BF16 && may_have_payload ? reg_ready_for_bf16(value) : value;
 }
 
-/* The form for whole twos of registers. */
-INLINE Form in_pairs(Form form) {
-  const bool pays =
-      REG_LANES > 1 && form & SPECIALIZED && !(form & (ACROSS | CHANNELS)) && is_all_bf16(form);
-  return pays ? form | PAIRED : form;
+/* Two registers of bf16 convert without a shuffle if one takes the even elements of both, and the
+ * other the odd ones. */
+INLINE bool goes_in_pairs(const Recipe *recipe) {
+  return !IN_DOUBLE && REG_LANES > 1 && !recipe->across && !has(recipe, OP_DY) &&
+         is_all_bf16(recipe);
 }
 
-INLINE ureg load_bits(const void *from) {
-  return bits_of(reg_held(reg_load(from, NORMOPS_F32, REG_LANES)));
-}
-
-/* If PAIRED, `at` counts from the start of a pair, and is a constant. */
-INLINE reg load(const Line *line, Form form, int op, size_t at, size_t count) {
-  if (!(form & PAIRED))
-    return reg_load(address(line, form, op, at), type_of(form, op), count);
-  const size_t within = at % (2 * (size_t)REG_LANES);
-  const ureg packed = load_bits(address(line, form, op, at - within));
-  return within ? odd_bf16(packed) : even_bf16(packed);
-}
-
-/* `regs` registers of `count` elements, which start `spacing` elements apart. */
+/* Where a register's elements lie in a line. */
 typedef struct {
-  size_t at, regs, spacing, count;
-} Span;
+  size_t at, count;
+  enum { IN_ORDER, EVEN, ODD } pairing;
+} Place;
 
-/* The terms of the formula are computed a span at a time. A form that is a variable then branches
- * once for several registers. */
-typedef struct {
-  reg parts[STEP_REGS];
-} Step;
+INLINE Place place_at(size_t at, size_t count) { return (Place){at, count, IN_ORDER}; }
 
-/* The span of such a form. Where conversions are long, it is kept short to save space. */
-enum { ANY_REGS = HAS_F16 ? STEP_REGS : 1 };
-
-#define EACH_PART(span)                                                                            \
-  UNROLLED                                                                                         \
-  for (size_t part = 0; part < (span).regs; part++)
-
-INLINE Span one_reg(size_t at, size_t count) { return (Span){at, 1, 0, count}; }
-INLINE size_t start_of(Span span, size_t part) { return span.at + part * span.spacing; }
-
-INLINE Step load_as(const Line *line, Form form, int op, Span span) {
-  Step step;
-  EACH_PART (span)
-    step.parts[part] = load(line, form, op, start_of(span, part), span.count);
-  return step;
+/* Of some whole registers from `at` on. */
+INLINE Place place_of_part(size_t at, size_t part, bool paired) {
+  return paired ? (Place){at + part / 2 * 2 * REG_LANES, REG_LANES, part % 2 ? ODD : EVEN}
+                : place_at(at + part * REG_LANES, REG_LANES);
 }
 
-INLINE Step load_step(const Line *line, Form form, int op, Span span) {
-  if (type_of(form, op) == NORMOPS_F32)
-    return load_as(line, TYPED(op, NORMOPS_F32), op, span);
-  if (type_of(form, op) == NORMOPS_F16)
-    return load_as(line, TYPED(op, NORMOPS_F16), op, span);
-  return load_as(line, TYPED(op, NORMOPS_BF16) | (form & PAIRED), op, span);
+INLINE words load_words(const void *from) {
+  return bits_of(floats_held(floats_load(from, NORMOPS_F32, FLOAT_LANES)));
 }
 
-INLINE Step plus(Step step, const Line *line, Form form, int op, Span span) {
-  const Step other = load_step(line, form, op, span);
-  EACH_PART (span)
-    step.parts[part] += other.parts[part];
-  return step;
+INLINE reg load(const Line *line, const Recipe *recipe, int op, Place place) {
+  const char *from = address(line, recipe, op, place.at);
+#if !IN_DOUBLE
+  if (place.pairing != IN_ORDER)
+    return place.pairing == ODD ? odd_bf16(load_words(from)) : even_bf16(load_words(from));
+#endif
+  return reg_load(from, recipe->type[op], place.count);
 }
 
-/* A loop's counter, for a branch that is seldom taken. GCC would otherwise give each address in
- * that branch a counter of its own, and update them all on every turn. */
-INLINE size_t aside(size_t counter) {
-  __asm__ volatile("" : "+r"(counter));
-  return counter;
+/* A line's one real. */
+INLINE reg load_uniform(const Line *line, int op) {
+  real value;
+  memcpy(&value, line->data[op], sizeof value);
+  return reg_splat(value);
+}
+
+/* Whether store_step can take results that have not been through ready_for. */
+enum { STEPS_KEEP_NANS = PAIRS_KEEP_NANS };
+
+/* An even number of registers of y. */
+INLINE void store_step(const Line *line, const Recipe *recipe, size_t at, const reg *step,
+                       size_t regs, bool stream) {
+  UNROLLED
+  for (size_t part = 0; part < regs; part += 2) {
+    char *to = address(line, recipe, OP_Y, at + part * REG_LANES);
+    const reg a = STEPS_KEEP_NANS ? step[part] : ready_for(recipe, OP_Y, step[part]);
+    const reg b = STEPS_KEEP_NANS ? step[part + 1] : ready_for(recipe, OP_Y, step[part + 1]);
+#if !IN_DOUBLE
+    if (goes_in_pairs(recipe)) {
+      words_store(to, floats_pack_bf16(a, b), stream);
+      continue;
+    }
+#endif
+    reg_store_pair(to, recipe->type[OP_Y], a, b, stream);
+  }
+}
+
+INLINE void store_one(const Line *line, const Recipe *recipe, size_t at, reg y, size_t count) {
+  reg_store(address(line, recipe, OP_Y, at), recipe->type[OP_Y], ready_for(recipe, OP_Y, y), count);
 }
 
 /* What lies `ahead` bytes after some elements. */
-INLINE void prefetch(const Line *line, Form form, int op, size_t at, size_t count,
+INLINE void prefetch(const Line *line, const Recipe *recipe, int op, size_t at, size_t count,
                      uintptr_t ahead) {
-  const uintptr_t start = (uintptr_t)address(line, form, op, at) + ahead;
+  const uintptr_t start = (uintptr_t)address(line, recipe, op, at) + ahead;
   UNROLLED
-  for (size_t byte = 0; byte < count * dtype_size(type_of(form, op)); byte += CACHE_LINE)
+  for (size_t byte = 0; byte < count * dtype_size(recipe->type[op]); byte += CACHE_LINE)
     prefetch_address(start + byte);
 }
 
-INLINE reg load_floats(const float *from) { return reg_load(from, NORMOPS_F32, REG_LANES); }
-INLINE void store_floats(float *to, reg value) { reg_store(to, NORMOPS_F32, value, REG_LANES); }
+INLINE real *reals(const char *planes, int which) { return (real *)(void *)plane(planes, which); }
 
-/* A NaN computed from bf16 alone is already safe to store as bf16. */
-INLINE Step ready_for(int op, Form form, Step step, Span span) {
-  if (type_of(form, op) == NORMOPS_BF16 && !is_all_bf16(form))
-    EACH_PART (span)
-      step.parts[part] = reg_ready_for_bf16(step.parts[part]);
-  return step;
+/* A row's values from the planes, in every lane; across, those of several rows. */
+typedef struct {
+  reg scale, centre, rstd, shift, mean_g, mean_gz;
+} RowScale;
+
+INLINE reg plane_at(const char *planes, int which, bool across, size_t count) {
+  return across ? reg_load(reals(planes, which), NORMOPS_REAL, count)
+                : reg_splat(*reals(planes, which));
 }
 
-INLINE Step load_s(const Line *line, Form form, Span span) {
-  const Step s = load_step(line, form, OP_S, span);
-  return has(form, OP_RESIDUAL) && !(form & GRADIENT) ? plus(s, line, form, OP_RESIDUAL, span) : s;
+INLINE void load_centre(RowScale *row, const char *planes, bool recentred, bool across,
+                        size_t count) {
+  row->scale = recentred ? plane_at(planes, SCALE, across, count) : reg_splat(1);
+  row->centre = recentred ? plane_at(planes, CENTRE, across, count) : reg_splat(0);
 }
 
-INLINE reg with_offset(reg weight, Form form, reg offset) {
-  return form & HAS_OFFSET ? weight + offset : weight;
+/* The compiler drops the loads that a kernel does not use. */
+INLINE RowScale row_scale(const char *planes, bool across, size_t count) {
+  return (RowScale){
+      plane_at(planes, SCALE, across, count),  plane_at(planes, CENTRE, across, count),
+      plane_at(planes, RSTD, across, count),   plane_at(planes, SHIFT, across, count),
+      plane_at(planes, MEAN_G, across, count), plane_at(planes, MEAN_GZ, across, count)};
 }
 
-INLINE Step load_w(const Line *line, Form form, reg offset, Span span) {
-  Step w = load_step(line, form, OP_WEIGHT, span);
-  if (form & HAS_OFFSET)
-    EACH_PART (span)
-      w.parts[part] += offset;
-  return w;
+/* Rows that floats could hold only with a scale are written in double. */
+INLINE reg centred(reg s, const RowScale *row) {
+  return IN_DOUBLE ? reg_fma(s, row->scale, -row->centre) : s - row->centre;
 }
 
-INLINE Step times_w(Step step, const Line *line, Form form, reg offset, Span span) {
-  if (has(form, OP_WEIGHT)) {
-    const Step w = load_w(line, form, offset, span);
-    EACH_PART (span)
-      step.parts[part] *= w.parts[part];
-  }
-  return step;
-}
-
-/* One row's value in every lane; ACROSS, the values of the rows from that one on. */
-INLINE reg of_row(const float *values, Form form, size_t row, size_t count) {
-  return form & ACROSS ? reg_load(values + row, NORMOPS_F32, count) : reg_splat(values[row]);
-}
-
-INLINE RowScale scale_of_row(const BatchState *state, Form form, size_t row, size_t count) {
-  return (RowScale){of_row(state->centre, form, row, count), of_row(state->rstd, form, row, count),
-                    of_row(state->shift, form, row, count)};
-}
-
-INLINE RowScale scale_of_channel(const BatchState *state, size_t channel, size_t count) {
-  return (RowScale){of_row(state->channels.centre, ACROSS, channel, count),
-                    of_row(state->channels.rstd, ACROSS, channel, count),
-                    of_row(state->channels.shift, ACROSS, channel, count)};
-}
-
-INLINE reg centred(reg s, Form form, RowScale scale) {
-  return form & HAS_MEAN ? s - scale.centre : s;
-}
-
-INLINE reg scaled(reg d, Form form, RowScale scale) {
-  return form & HAS_MEAN ? reg_fma(d, scale.rstd, scale.shift) : d * scale.rstd;
-}
-
-INLINE reg z_of(reg s, Form form, RowScale scale) {
-  return scaled(centred(s, form, scale), form, scale);
+INLINE reg z_of(reg d, const Recipe *recipe, const RowScale *row) {
+  return recipe->mean ? reg_fma(d, row->rstd, row->shift) : d * row->rstd;
 }
 
 INLINE reg affine(reg z, reg w, reg bias) {
   if (HAS_FMA)
     return reg_fma(z, w, bias);
   /* z * w alone may overflow where the sum does not. */
-  const reg half = z * 0.5F * w;
-  return half + bias + half;
+  const reg product = z * w, half = z * (real)0.5 * w;
+  return reg_select(MASK(reg_abs(product) < (real)INFINITY), product + bias, half + bias + half);
 }
 
 #endif

@@ -6,7 +6,7 @@
 typedef uint64_t bytes16 __attribute__((vector_size(16)));
 
 /* size is even and below 16. These two stay out of line: every kernel's tail would repeat them. */
-__attribute__((noinline)) static bytes16 load_short(const char *from, size_t size) {
+OUT_OF_LINE bytes16 load_short(const char *from, size_t size) {
   uint64_t eight = 0;
   uint32_t four = 0;
   uint16_t two = 0;
@@ -20,7 +20,7 @@ __attribute__((noinline)) static bytes16 load_short(const char *from, size_t siz
   return size & 8 ? (bytes16){eight, rest} : (bytes16){rest, 0};
 }
 
-__attribute__((noinline)) static void store_short(char *to, bytes16 whole, size_t size) {
+OUT_OF_LINE void store_short(char *to, bytes16 whole, size_t size) {
   const uint64_t eight = whole[0], rest = size & 8 ? whole[1] : eight;
   const uint32_t four = (uint32_t)rest;
   const uint16_t two = (uint16_t)(rest >> (8 * (size & 4)));
@@ -47,7 +47,7 @@ INLINE bytes16 load_prefix(const char *from, size_t size) {
 }
 
 INLINE void store_prefix(char *to, bytes16 bytes, size_t size) {
-  if (__builtin_constant_p(size) && size == sizeof(uint64_t))
+  if (__builtin_constant_p(size) && size <= sizeof(uint64_t))
     memcpy(to, &bytes, size);
   else if (size < sizeof bytes)
     store_short(to, bytes, size);

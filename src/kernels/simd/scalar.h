@@ -2,41 +2,59 @@
 #ifndef NORMOPS_SIMD_SCALAR_H
 #define NORMOPS_SIMD_SCALAR_H
 
-#include "../kernels.h"
-#include <math.h>
+#include "kernels/kernels.h"
+#include "platform/fma.h"
 
-typedef float reg;
-typedef uint32_t ureg;
-typedef int32_t ireg;
+typedef float floats;
+typedef uint32_t words;
+typedef int32_t ints;
+typedef double doubles;
 
+#define FLOAT_LANES 1
 enum {
-  REG_LANES = 1,
-  HAS_FMA = 1,         /* reg_fma rounds once */
+  REGISTERS = 16,
+  HAS_FMA = 1,         /* floats_fma and doubles_fma round once */
   HAS_F16 = 0,         /* instructions convert fp16 */
+  HAS_BF16 = 0,        /* and bf16 */
   HAS_STREAMING = 0,   /* a store can bypass the cache */
-  PAIRS_KEEP_NANS = 0, /* reg_store_pair needs no reg_ready_for_bf16 */
+  PAIRS_KEEP_NANS = 0, /* floats_store_pair needs no floats_ready_for_bf16 */
 };
 
-INLINE reg reg_splat(float value) { return value; }
-INLINE reg reg_fma(reg a, reg b, reg c) { return fmaf(a, b, c); }
-INLINE reg reg_sqrt(reg a) { return sqrtf(a); }
-/* Unspecified if either is NaN. */
-INLINE reg reg_max(reg a, reg b) { return a > b ? a : b; }
+INLINE floats floats_splat(float value) { return value; }
+INLINE floats floats_fma(floats a, floats b, floats c) { return fused_float(a, b, c); }
+INLINE floats floats_sqrt(floats a) { return sqrtf(a); }
+/* These two are NaN if b is, and unspecified if a is. */
+INLINE floats floats_max(floats a, floats b) { return a > b ? a : b; }
+INLINE floats floats_min(floats a, floats b) { return a < b ? a : b; }
+INLINE ints ints_max(ints a, ints b) { return a > b ? a : b; }
 /* One bit for each lane, set where a <= b. */
-INLINE unsigned reg_at_most(reg a, reg b) { return a <= b; }
+INLINE unsigned floats_at_most(floats a, floats b) { return a <= b; }
 /* Zeroes the lanes from count on. */
-INLINE reg reg_keep(reg a, size_t count) { return count ? a : 0; }
+INLINE floats floats_keep(floats a, size_t count) { return count ? a : 0; }
 /* The same value, which the compiler may not load again for each use. */
-INLINE reg reg_held(reg a) { return a; }
-/* Adds the upper half of the lanes to the lower half, until one is left, and splats that. */
-INLINE reg reg_total(reg a) { return a; }
+INLINE floats floats_held(floats a) { return a; }
+/* Exchanges each lane with the one `distance` away, a constant power of two. */
+INLINE floats floats_swap(floats a, size_t distance) { return distance ? 0 : a; }
 /* Adds the upper half of each register to its lower half, and interleaves the two results. */
-INLINE reg reg_zip_add(reg a, reg b) { return a + b; }
+INLINE floats floats_zip_add(floats a, floats b) { return a + b; }
+
+INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return fused_double(a, b, c); }
+INLINE doubles doubles_sqrt(doubles a) { return sqrt(a); }
+/* A register of doubles corresponds to the first lanes of a register of floats. */
+INLINE doubles doubles_of(floats a) { return a; }
+INLINE floats floats_of(doubles a) {
+  volatile const float rounded = (float)a; /* GCC 12's vectorizer drops a trip to float and back */
+  return rounded;
+}
 
 #include "bits.h"
 
-/* These touch count elements, 1 to REG_LANES, at any alignment. Other lanes load as 0. */
-INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
+/* These two are too long to repeat in every kernel. */
+OUT_OF_LINE float widen_f16(words half) { return from_f16(half); }
+OUT_OF_LINE words narrow_f16(float value) { return to_f16(value); }
+
+/* These touch count elements, 1 to FLOAT_LANES, at any alignment. Other lanes load as 0. */
+INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   (void)count;
   if (dtype == NORMOPS_F32) {
     float value;
@@ -45,49 +63,52 @@ INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
   }
   uint16_t half;
   memcpy(&half, from, sizeof half);
-  return dtype == NORMOPS_F16 ? from_f16(half) : from_bits((ureg)half << 16);
+  return dtype == NORMOPS_F16 ? widen_f16(half) : from_bits((words)half << 16);
 }
 
 /* Whatever makes a NaN from another type safe to round or store as bf16. */
-INLINE reg reg_ready_for_bf16(reg a) { return without_payload(a); }
-
-/* The larger of the two magnitudes, for rounded_z. It has a's sign, or else its last bit is cleared
- * so that it stays exact in a difference that grows. Unspecified for a NaN. */
-INLINE reg reg_pivot(reg a, reg least) { return even_pivot(a, least); }
+INLINE floats floats_ready_for_bf16(floats a) { return without_payload(a); }
 
 /* Rounds to a 16-bit type and back. */
-INLINE reg reg_round(reg a, normops_dtype dtype) {
-  return dtype == NORMOPS_F16 ? from_f16(to_f16(a)) : nearest_bf16(a);
+INLINE floats floats_round(floats a, normops_dtype dtype) {
+  return dtype == NORMOPS_F16 ? widen_f16(narrow_f16(a)) : nearest_bf16(a);
 }
 
-INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
+INLINE void floats_store(void *to, normops_dtype dtype, floats a, size_t count) {
   (void)count;
   if (dtype == NORMOPS_F32) {
     memcpy(to, &a, sizeof a);
     return;
   }
-  const uint16_t half = (uint16_t)(dtype == NORMOPS_F16 ? to_f16(a) : bf16_in_upper_half(a) >> 16);
+  const uint16_t half =
+      (uint16_t)(dtype == NORMOPS_F16 ? narrow_f16(a) : bf16_in_upper_half(a) >> 16);
   memcpy(to, &half, sizeof half);
 }
 
-/* As reg_store, where what follows in memory is loaded next. */
-#define reg_store_last reg_store
+/* As floats_store, where what follows in memory is loaded next. */
+#define floats_store_last floats_store
 
 /* Rounds to bf16, and interleaves. */
-INLINE ureg reg_pack_bf16(reg even, reg odd) {
+INLINE words floats_pack_bf16(floats even, floats odd) {
   return bf16_in_upper_half(even) >> 16 | bits_of(nearest_bf16(odd));
 }
 
 /* With stream, these two may bypass the cache, and must be aligned to their size. */
-INLINE void reg_store_bits(void *to, ureg bits, bool stream) {
+INLINE void words_store(void *to, words bits, bool stream) {
   (void)stream;
   memcpy(to, &bits, sizeof bits);
 }
 
-INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
+INLINE void floats_store_pair(char *to, normops_dtype dtype, floats a, floats b, bool stream) {
   (void)stream;
-  reg_store(to, dtype, a, 1);
-  reg_store(to + dtype_size(dtype), dtype, b, 1);
+  floats_store(to, dtype, a, 1);
+  floats_store(to + dtype_size(dtype), dtype, b, 1);
+}
+
+/* Four registers as signed bytes, saturated. */
+INLINE void ints_store_bytes(char *to, const ints *four) {
+  for (size_t i = 0; i < 4; i++)
+    to[i] = (char)(four[i] < INT8_MIN ? INT8_MIN : four[i] > INT8_MAX ? INT8_MAX : four[i]);
 }
 
 INLINE void stream_fence(void) {}

@@ -1,91 +1,110 @@
-/* The vocabulary of scalar.h on SSE4.1, which has neither FMA nor fp16 conversions. */
+/* The vocabulary of scalar.h on SSE4.1, which has neither FMA nor fp16 conversions. Through SIMDe,
+ * it is also that of WebAssembly's 128-bit vectors. */
 #ifndef NORMOPS_SIMD_SSE4_H
 #define NORMOPS_SIMD_SSE4_H
 
-#include "../kernels.h"
+#include "intrinsics.h"
 #include "prefix.h"
-#include <simde/x86/sse4.1.h>
 
-#ifndef SIMDE_X86_SSE4_1_NATIVE
-#error "the sse4 tier needs -msse4.1"
+#if !defined(__SSE4_1__) && !defined(__wasm_simd128__)
+#error "this vocabulary needs -msse4.1 or -msimd128"
 #endif
 
-typedef float reg __attribute__((vector_size(16)));
-typedef uint32_t ureg __attribute__((vector_size(16)));
-typedef int32_t ireg __attribute__((vector_size(16)));
+typedef float floats __attribute__((vector_size(16)));
+typedef uint32_t words __attribute__((vector_size(16)));
+typedef int32_t ints __attribute__((vector_size(16)));
+typedef double doubles __attribute__((vector_size(16)));
 
-enum { REG_LANES = 4, HAS_FMA = 0, HAS_F16 = 0, HAS_STREAMING = 1, PAIRS_KEEP_NANS = 0 };
+#define FLOAT_LANES 4
+enum { REGISTERS = 16, HAS_FMA = 0, HAS_F16 = 0, HAS_BF16 = 0, PAIRS_KEEP_NANS = 0 };
+#ifdef __SSE4_1__
+enum { HAS_STREAMING = 1 };
+#else
+enum { HAS_STREAMING = 0 };
+#endif
 
-INLINE reg reg_splat(float value) { return simde_mm_set1_ps(value); }
-INLINE reg reg_fma(reg a, reg b, reg c) { return a * b + c; }
-INLINE reg reg_sqrt(reg a) { return simde_mm_sqrt_ps(a); }
-INLINE reg reg_max(reg a, reg b) { return _mm_max_ps(a, b); }
-INLINE unsigned reg_at_most(reg a, reg b) { return (unsigned)simde_mm_movemask_ps((reg)(a <= b)); }
-INLINE reg reg_keep(reg a, size_t count) {
-  return (reg)((ireg)a & ((ireg){0, 1, 2, 3} < (int32_t)count));
+INLINE floats floats_splat(float value) { return _mm_set1_ps(value); }
+INLINE floats floats_fma(floats a, floats b, floats c) { return a * b + c; }
+INLINE floats floats_sqrt(floats a) { return _mm_sqrt_ps(a); }
+INLINE floats floats_max(floats a, floats b) { return _mm_max_ps(a, b); }
+INLINE floats floats_min(floats a, floats b) { return _mm_min_ps(a, b); }
+INLINE ints ints_max(ints a, ints b) { return (ints)_mm_max_epi32((__m128i)a, (__m128i)b); }
+INLINE unsigned floats_at_most(floats a, floats b) {
+  return (unsigned)_mm_movemask_ps((floats)(a <= b));
 }
-INLINE reg reg_held(reg a) { return a; }
-INLINE reg reg_total(reg a) {
-  a += (reg){a[2], a[3], a[0], a[1]};
-  return a + (reg){a[1], a[0], a[3], a[2]};
+INLINE floats floats_keep(floats a, size_t count) {
+  return (floats)((ints)a & ((ints){0, 1, 2, 3} < (int32_t)count));
 }
-INLINE reg reg_zip_add(reg a, reg b) {
-  return simde_mm_unpacklo_ps(a, b) + simde_mm_unpackhi_ps(a, b);
+INLINE floats floats_held(floats a) { return a; }
+INLINE floats floats_swap(floats a, size_t distance) {
+  return distance == 2 ? (floats){a[2], a[3], a[0], a[1]} : (floats){a[1], a[0], a[3], a[2]};
 }
+INLINE floats floats_zip_add(floats a, floats b) {
+  return (floats)_mm_unpacklo_ps(a, b) + (floats)_mm_unpackhi_ps(a, b);
+}
+
+INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return a * b + c; }
+INLINE doubles doubles_sqrt(doubles a) { return (doubles)_mm_sqrt_pd((__m128d)a); }
+INLINE doubles doubles_of(floats a) { return (doubles)_mm_cvtps_pd(a); }
+INLINE floats floats_of(doubles a) { return (floats)_mm_cvtpd_ps((__m128d)a); }
 
 #include "bits.h"
 
-INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
+INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   if (dtype == NORMOPS_F32)
-    return (reg)load_prefix(from, 4 * count);
-  const simde__m128i halves = (simde__m128i)load_prefix(from, 2 * count);
+    return (floats)load_prefix(from, 4 * count);
+  const __m128i halves = (__m128i)load_prefix(from, 2 * count);
   if (dtype == NORMOPS_F16)
-    return from_f16((ureg)simde_mm_cvtepu16_epi32(halves));
-  return (reg)simde_mm_unpacklo_epi16(simde_mm_setzero_si128(), halves);
+    return from_f16((words)_mm_cvtepu16_epi32(halves));
+  return (floats)_mm_unpacklo_epi16(_mm_setzero_si128(), halves);
 }
 
-INLINE reg reg_ready_for_bf16(reg a) { return without_payload(a); }
+INLINE floats floats_ready_for_bf16(floats a) { return without_payload(a); }
 
-INLINE reg reg_pivot(reg a, reg least) { return even_pivot(a, least); }
-
-INLINE reg reg_round(reg a, normops_dtype dtype) {
+INLINE floats floats_round(floats a, normops_dtype dtype) {
   return dtype == NORMOPS_F16 ? from_f16(to_f16(a)) : nearest_bf16(a);
 }
 
-INLINE simde__m128i narrow(reg a, reg b, normops_dtype dtype) {
+INLINE __m128i narrow(floats a, floats b, normops_dtype dtype) {
   if (dtype == NORMOPS_F16)
-    return simde_mm_packus_epi32((simde__m128i)to_f16(a), (simde__m128i)to_f16(b));
-  return simde_mm_packus_epi32((simde__m128i)(bf16_in_upper_half(a) >> 16),
-                               (simde__m128i)(bf16_in_upper_half(b) >> 16));
+    return _mm_packus_epi32((__m128i)to_f16(a), (__m128i)to_f16(b));
+  return _mm_packus_epi32((__m128i)(bf16_in_upper_half(a) >> 16),
+                          (__m128i)(bf16_in_upper_half(b) >> 16));
 }
 
-INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
+INLINE void floats_store(void *to, normops_dtype dtype, floats a, size_t count) {
   if (dtype == NORMOPS_F32)
     store_prefix(to, (bytes16)a, 4 * count);
   else
     store_prefix(to, (bytes16)narrow(a, a, dtype), 2 * count);
 }
 
-#define reg_store_last reg_store
+#define floats_store_last floats_store
 
-INLINE ureg reg_pack_bf16(reg even, reg odd) {
-  return (ureg)simde_mm_blend_epi16((simde__m128i)(bf16_in_upper_half(even) >> 16),
-                                    (simde__m128i)bf16_in_upper_half(odd), 0xAA);
+INLINE words floats_pack_bf16(floats even, floats odd) {
+  return (words)_mm_blend_epi16((__m128i)(bf16_in_upper_half(even) >> 16),
+                                (__m128i)bf16_in_upper_half(odd), 0xAA);
 }
 
-INLINE void reg_store_bits(void *to, ureg bits, bool stream) {
-  if (RARELY(stream))
-    _mm_stream_si128(to, (simde__m128i)bits);
+INLINE void words_store(void *to, words bits, bool stream) {
+  if (HAS_STREAMING && RARELY(stream))
+    _mm_stream_si128(to, (__m128i)bits);
   else
-    simde_mm_storeu_si128(to, (simde__m128i)bits);
+    _mm_storeu_si128(to, (__m128i)bits);
 }
 
-INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool stream) {
-  reg_store_bits(to, dtype == NORMOPS_F32 ? (ureg)a : (ureg)narrow(a, b, dtype), stream);
+INLINE void floats_store_pair(char *to, normops_dtype dtype, floats a, floats b, bool stream) {
+  words_store(to, dtype == NORMOPS_F32 ? (words)a : (words)narrow(a, b, dtype), stream);
   if (dtype == NORMOPS_F32)
-    reg_store_bits(to + sizeof a, (ureg)b, stream);
+    words_store(to + sizeof a, (words)b, stream);
 }
 
-INLINE void stream_fence(void) { simde_mm_sfence(); }
+INLINE void ints_store_bytes(char *to, const ints *four) {
+  const __m128i low = _mm_packs_epi32((__m128i)four[0], (__m128i)four[1]);
+  const __m128i high = _mm_packs_epi32((__m128i)four[2], (__m128i)four[3]);
+  words_store(to, (words)_mm_packs_epi16(low, high), false);
+}
+
+INLINE void stream_fence(void) { _mm_sfence(); }
 
 #endif

@@ -1,0 +1,26 @@
+/* Chooses a tier. */
+#ifndef NORMOPS_DISPATCH_H
+#define NORMOPS_DISPATCH_H
+
+#include "kernels.h"
+
+/* The tier in use, with float lanes. A call reads it once, so it cannot change halfway. */
+const Kernels *normops_kernels(void);
+
+/* The tier of that name, or the best one for NULL. NULL if this CPU cannot run it. */
+const Kernels *normops_find_tier(const char *name);
+
+/* NULL restores the choice made at load time. */
+void normops_use_tier(const Kernels *kernels);
+
+/* What the CPU's caches are like. It is known once a tier is chosen, and must not affect bits. */
+typedef struct {
+  uint32_t l1_bytes;
+  bool fetches_best_alone; /* distant prefetches slow its own fetching from memory */
+  bool has_slow_l3;        /* so data needs prefetching as soon as it leaves L2 */
+  bool has_crowded_l3;     /* many cores share a small one, so y leaves it sooner */
+} Caches;
+
+Caches normops_caches(void);
+
+#endif

@@ -1,0 +1,63 @@
+/* Scaled floats as bytes. No value is a NaN, or further past the format's limit than rounding. */
+#ifndef NORMOPS_FORMATS_ENCODE_H
+#define NORMOPS_FORMATS_ENCODE_H
+
+#include "kernels/line.h"
+
+/* Where the floats are the integers. */
+#define INTEGER_SHIFTER 0x1.8p23F
+
+INLINE ints encode_int8(reg value, reg factor, int32_t zero) {
+  const reg shifter = reg_splat(INTEGER_SHIFTER);
+  return (ints)(bits_of(reg_fma(value, factor, shifter)) - (bits_of(shifter) - (uint32_t)zero));
+}
+
+/* What e4m3's NaN would be worth as a number. */
+#define E4M3_NAN 480.0F
+
+/* Adding 2^20 times the value's binade rounds it, and leaves its 4 bits at the bottom. */
+INLINE ints encode_e4m3(reg value, reg factor) {
+  const reg scaled = value * factor;
+  const reg binade = reg_max(reg_splat(0x1p-6F), from_bits(bits_of(scaled) & EXPONENT_BITS));
+  const words pivot = bits_of(binade) + (20U << 23);
+  const words significand = bits_of(reg_abs(scaled) + from_bits(pivot)) - pivot;
+  const words exponent = (pivot >> 20) - ((127U - 6U + 20U) << 3);
+  return (ints)(exponent + significand) | ((ints)bits_of(scaled) >> 24 & -128);
+}
+
+typedef struct {
+  reg factor;
+  int32_t zero;
+  bool is_e4m3;
+} Encoding;
+
+INLINE void encode_step(char *to, const float *values, Encoding encoding) {
+  ints codes[STEP_REGS];
+  EACH_PART (STEP_REGS) {
+    const reg value = load_reals(values + part * REG_LANES);
+    codes[part] = encoding.is_e4m3 ? encode_e4m3(value, encoding.factor)
+                                   : encode_int8(value, encoding.factor, encoding.zero);
+  }
+  ints_store_bytes(to, codes);
+}
+
+/* It may read a step past the values, and discards those bytes. */
+INLINE void encode(char *to, ptrdiff_t stride, const float *values, size_t count,
+                   Encoding encoding) {
+  size_t at = 0;
+  for (; stride == 1 && at + STEP <= count; at += STEP)
+    encode_step(to + at, values + at, encoding);
+  for (; at < count; at += STEP) {
+    char bytes[STEP];
+    encode_step(bytes, values + at, encoding);
+    if (stride == 1 && STEP > 32 && count - at == 32)
+      memcpy(to + at, bytes, 32);
+    else if (stride == 1)
+      memcpy(to + at, bytes, count - at);
+    else
+      for (size_t i = at; i < smaller(count, at + STEP); i++)
+        to[(ptrdiff_t)i * stride] = bytes[i - at];
+  }
+}
+
+#endif

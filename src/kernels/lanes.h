@@ -1,0 +1,102 @@
+/* The register that kernels compute in: `reg`, of floats or of doubles as NORMOPS_LANE_BITS says,
+ * over the tier's vocabulary. simd/scalar.h says what each word means. */
+#ifndef NORMOPS_LANES_H
+#define NORMOPS_LANES_H
+
+#include NORMOPS_VOCABULARY
+#include <math.h>
+
+/* The name of a symbol that each tier and each kind of lane has its own of. */
+#define OWN(name) OWN_OF(NORMOPS_TIER, NORMOPS_LANE_BITS, name)
+#define OWN_OF(tier, bits, name) JOINED(tier, bits, name)
+#define JOINED(tier, bits, name) normops_##tier##_##bits##_##name
+
+#define IN_DOUBLE (NORMOPS_LANE_BITS == 64)
+#define REG_LANES (IN_DOUBLE && FLOAT_LANES > 1 ? FLOAT_LANES / 2 : FLOAT_LANES)
+
+#if IN_DOUBLE
+#define NORMOPS_REAL NORMOPS_F64
+typedef double real;
+typedef doubles reg;
+typedef uint64_t lane_bits;
+#else
+#define NORMOPS_REAL NORMOPS_F32
+typedef float real;
+typedef floats reg;
+typedef uint32_t lane_bits;
+#endif
+
+/* MASK is all ones in the lanes where a comparison holds. */
+#if FLOAT_LANES > 1
+typedef lane_bits reg_bits __attribute__((vector_size(sizeof(reg))));
+#define MASK(comparison) ((reg_bits)(comparison))
+#define LANE(value, index) ((value)[index])
+#else
+typedef lane_bits reg_bits;
+#define MASK(comparison) (-(reg_bits)(comparison))
+#define LANE(value, index) (value)
+#endif
+
+enum {
+  LANES = CACHE_LINE / sizeof(real), /* logical ones, the same on every tier */
+  LINE_REGS = LANES / REG_LANES,
+};
+
+typedef union {
+  reg value;
+  reg_bits bits;
+} RegView;
+
+INLINE reg_bits to_bits(reg value) { return (RegView){.value = value}.bits; }
+INLINE reg to_reg(reg_bits bits) { return (RegView){.bits = bits}.value; }
+
+INLINE reg reg_select(reg_bits mask, reg yes, reg no) {
+  return to_reg((to_bits(yes) & mask) | (to_bits(no) & ~mask));
+}
+
+INLINE reg reg_abs(reg a) { return to_reg(to_bits(a) & ((lane_bits)-1 >> 1)); }
+
+#if IN_DOUBLE
+#include "simd/doubles.h"
+#else
+#define reg_splat floats_splat
+#define reg_fma floats_fma
+#define reg_sqrt floats_sqrt
+#define reg_max floats_max
+#define reg_min floats_min
+#define reg_at_most floats_at_most
+#define reg_keep floats_keep
+#define reg_held floats_held
+#define reg_swap floats_swap
+#define reg_zip_add floats_zip_add
+#define reg_ready_for_bf16 floats_ready_for_bf16
+#define reg_round floats_round
+#define reg_load floats_load
+#define reg_store floats_store
+#define reg_store_last floats_store_last
+#define reg_store_pair floats_store_pair
+#endif
+
+INLINE reg load_reals(const void *from) { return reg_load(from, NORMOPS_REAL, REG_LANES); }
+INLINE void store_reals(void *to, reg value) { reg_store(to, NORMOPS_REAL, value, REG_LANES); }
+
+/* Adds the upper half of the lanes to the lower half, until one is left, and splats that. */
+INLINE reg reg_total(reg a) {
+  UNROLLED
+  for (size_t half = REG_LANES / 2; half > 0; half /= 2)
+    a += reg_swap(a, half);
+  return a;
+}
+
+/* The same additions on `count` registers, down to one. */
+INLINE reg fold_by_halves(reg *parts, size_t count) {
+  UNROLLED
+  for (size_t half = count / 2; half > 0; half /= 2) {
+    UNROLLED
+    for (size_t part = 0; part < half; part++)
+      parts[part] += parts[part + half];
+  }
+  return parts[0];
+}
+
+#endif

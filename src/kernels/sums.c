@@ -1,0 +1,21 @@
+/* The kernels that add up rows. */
+#include "recipes.h"
+#include "reduce/across.h"
+#include "reduce/along.h"
+
+INLINE void sum_tile(const Tile *tile, const Recipe *recipe) {
+  if (recipe->across)
+    sum_across(tile, recipe);
+  else if (has(recipe, OP_DY))
+    sum_gradient_along(tile, recipe);
+  else
+    sum_along(tile, recipe);
+}
+
+#define DEFINE_SUM(...) DEFINE_KERNEL(sum_tile, __VA_ARGS__)
+SUM_RECIPES(DEFINE_SUM)
+const Kernel OWN(sums)[] = {SUM_RECIPES(LIST_KERNEL) END_OF_LIST};
+
+#define DEFINE_NARROW_SUM(...) DEFINE_KERNEL(sum_narrow, __VA_ARGS__)
+NARROW_SUM_RECIPES(DEFINE_NARROW_SUM)
+const Kernel OWN(narrow_sums)[] = {NARROW_SUM_RECIPES(LIST_KERNEL) END_OF_LIST};

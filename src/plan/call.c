@@ -1,0 +1,75 @@
+#include "call.h"
+
+/* A y of the working type holds s exactly, which spares computing it twice. It must lie as x does,
+ * for same bits, and must not be an input that is read after s is stored. */
+static bool y_can_hold_s(const Call *call) {
+  if (call->type[OP_Y] != working_type(call) || has_flag(call, NORMOPS_GIVEN_STATS))
+    return false;
+  const unsigned read_later = PARAMETERS | (has_flag(call, NORMOPS_GATE_FIRST) ? 0 : BIT(OP_GATE));
+  EACH_BIT (op, call->present & read_later)
+    if (call->data[op] == call->data[OP_Y])
+      return false;
+  const ptrdiff_t widening = element_size(call, OP_Y) / element_size(call, OP_X);
+  for (int axis = 0; axis < call->ndim; axis++)
+    if ((size_t)call->axes[axis].stride[OP_Y] !=
+        (size_t)call->axes[axis].stride[OP_X] * (size_t)widening)
+      return false;
+  return true;
+}
+
+void normops_place_s(Call *call) {
+  if (call->type[OP_S] == working_type(call))
+    call->flags &= ~NORMOPS_UNROUNDED_SUM;
+  if (!takes(call, OP_S) && y_can_hold_s(call))
+    add_twin(call, OP_S, OP_Y);
+}
+
+/* Subtracting one sends a stride of 0 outermost. */
+static bool is_inside(const Axis *a, const Axis *b, int op) {
+  return magnitude(a->stride[op]) - 1 < magnitude(b->stride[op]) - 1;
+}
+
+static bool continues(const Call *call, const Axis *inner, const Axis *outer) {
+  EACH_BIT (op, call->present)
+    if ((size_t)outer->stride[op] != (size_t)inner->stride[op] * inner->extent)
+      return false;
+  return true;
+}
+
+/* Appends some of x's axes to the call's, in the order of s's strides. The order of a row's
+ * additions follows from this, and so from nothing but the layout of s. */
+static void append_axes(Call *call, const Axis *own, unsigned chosen) {
+  const Axis *sorted[NORMOPS_MAX_DIMS];
+  int count = 0;
+  EACH_BIT (axis, chosen) {
+    if (own[axis].extent == 1)
+      continue;
+    int place = count++;
+    for (; place > 0 && !is_inside(sorted[place - 1], &own[axis], source_of_s(call)); place--)
+      sorted[place] = sorted[place - 1];
+    sorted[place] = &own[axis];
+  }
+  Axis *last = &call->axes[call->ndim++];
+  *last = count ? *sorted[0] : (Axis){.extent = 1};
+  last->stride[OP_ROW] = last == call->axes;
+  for (int i = 1; i < count; i++) {
+    if (continues(call, last, sorted[i])) {
+      last->extent *= sorted[i]->extent;
+    } else {
+      last = &call->axes[call->ndim++];
+      *last = *sorted[i];
+      last->stride[OP_ROW] = 0;
+    }
+  }
+}
+
+void normops_arrange(Call *call) {
+  Axis own[NORMOPS_MAX_DIMS];
+  const unsigned all = BIT(call->ndim) - 1;
+  memcpy(own, call->axes, (size_t)call->ndim * sizeof own[0]);
+  call->ndim = 0;
+  append_axes(call, own, all & ~call->normalized);
+  call->kept_axes = call->ndim;
+  append_axes(call, own, all & call->normalized);
+  call->dense = false;
+}

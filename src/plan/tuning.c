@@ -1,0 +1,199 @@
+/* The sizes were measured on AMD Zen 3, 4 and 5 and on Intel Ice Lake. */
+#include "tuning.h"
+#include "route.h"
+
+enum {
+  NEAR_BYTES = 4 << 20, /* up to here, prefetching costs up to 15%; beyond, it gains up to 1.5x */
+  NEAR_FUSED_BYTES = 12 << 20,
+  /* Of all the tensors. With less, streaming y costs its consumer up to 1.3x. */
+  CACHED_BYTES = 24 << 20,
+  /* L3 holds only part of this much input, which makes the CPU's own fetching falter. With
+   * AVX-512, prefetching both tensors then gains up to 1.8x. */
+  MIN_MIXED_BYTES = 7 << 20,
+  MAX_MIXED_BYTES = 48 << 20,
+  L2_BATCH_BYTES = 128 << 10, /* 16-bit rows are bound by arithmetic even from L2 */
+  FAR_16_BIT_BATCH_BYTES = 32 << 10,
+  AHEAD_BYTES = 8192,        /* less does not cover memory's latency, */
+  NARROW_AHEAD_BYTES = 3072, /* but with AVX2, whole pages slow rows of whole pages by 15% */
+  PAGE_BYTES = 4096,
+  MIN_ROWS_SHARING_SUMS = 16, /* they share one update of dweight and dbias */
+  MIN_PIPELINE_ROWS = 6,
+  ABREAST_ROWS = 4,
+};
+
+/* What the choices below look at. */
+typedef struct {
+  const Call *call;
+  Caches caches;
+  bool one_register, is_16_bit, is_fused, in_place, gapless;
+  bool is_short, has_whole_rounds; /* a pipeline prefetches and streams only in rounds */
+  size_t row_bytes;                /* that the first pass reads */
+  uint64_t bytes;
+} Shape;
+
+/* The smallest step from row to row among the operands whose rows interleave, or 0. */
+static size_t interleaving_step(const Call *call) {
+  size_t least = 0;
+  EACH_BIT (op,
+            call->dense ? 0 : call->present & (BIT(OP_S) | BIT(OP_X) | BIT(OP_Y) | BIT(OP_DY))) {
+    const size_t step = magnitude(call->axes[0].stride[op]);
+    for (int axis = call->kept_axes; axis < call->ndim; axis++)
+      if (step && step < magnitude(call->axes[axis].stride[op]) && (!least || step < least))
+        least = step;
+  }
+  return least;
+}
+
+bool normops_rows_interleave(const Call *call) { return interleaving_step(call) != 0; }
+
+/* Such a batch takes a page from each pixel, or less if that lets L2 hold it. */
+static size_t interleaved_rows(const Shape *shape, size_t step) {
+  const size_t most = (PAGE_BYTES + step - 1) / step, least = (most + 15) / 16;
+  const size_t fitting = 2 * (size_t)L2_BATCH_BYTES / shape->row_bytes;
+  return fitting >= least ? fitting : most;
+}
+
+/* A third of L1 leaves room for y and the parameters. */
+static size_t lag_for(const Shape *shape, size_t row_bytes) {
+  const size_t room = shape->caches.l1_bytes / 3;
+  return 4 * row_bytes <= room ? 3 : row_bytes <= room;
+}
+
+/* As lag_for, but wide parameters count too, at a byte for each element. */
+static bool crowds_l1(const Shape *shape) {
+  const Call *call = shape->call;
+  return !lag_for(shape,
+                  shape->row_bytes + (takes(call, OP_WEIGHT) + takes(call, OP_BIAS)) * call->cols);
+}
+
+/* Lets wide rows go abreast, and so share their parameters. */
+static size_t at_least_abreast(const Shape *shape, size_t batch_bytes) {
+  const bool can = shape->one_register && shape->row_bytes <= L2_BATCH_BYTES / ABREAST_ROWS;
+  return can ? larger(batch_bytes, ABREAST_ROWS * shape->row_bytes) : batch_bytes;
+}
+
+/* Rows too wide for a pipeline to hold two of them in L1. Returns the size of a batch. */
+static size_t tune_wide(Tuning *tuning, const Shape *shape, size_t batch_bytes) {
+  tuning->far = false;
+  tuning->sum_ahead = 0;
+  if (takes(shape->call, OP_BIAS))
+    return at_least_abreast(shape, batch_bytes);
+  tuning->pipeline.alternates = true;
+  tuning->pipeline.lag = 1;
+  return batch_bytes;
+}
+
+/* A pipeline gains 1.2 to 1.4x for rows in L2. 16-bit rows have the choice of going abreast. */
+static size_t tune_near(Tuning *tuning, const Shape *shape) {
+  const size_t batch_bytes = shape->is_16_bit ? L2_BATCH_BYTES : shape->caches.l1_bytes / 2;
+  const size_t run = shape->call->axes[0].extent, run_bytes = run * shape->row_bytes;
+  if (run_bytes <= SMALL_BYTES || run < MIN_PIPELINE_ROWS ||
+      (shape->is_16_bit && (shape->is_short || crowds_l1(shape) ||
+                            (shape->has_whole_rounds && run_bytes <= 4 * (size_t)L2_BATCH_BYTES))))
+    return batch_bytes;
+  tuning->pipeline.lag = lag_for(shape, shape->row_bytes);
+  return tuning->pipeline.lag ? batch_bytes : tune_wide(tuning, shape, batch_bytes);
+}
+
+static void tune_streamed(Tuning *tuning, const Shape *shape) {
+  const Call *call = shape->call;
+  const bool is_aligned =
+      call->kept_axes == 1 &&
+      ((uintptr_t)call->data[OP_Y] | (size_t)call->axes[0].stride[OP_Y]) % CACHE_LINE == 0;
+  if (shape->has_whole_rounds && is_aligned) {
+    tuning->pipeline.streams = true;
+    tuning->pipeline.ahead = shape->one_register ? AHEAD_BYTES : NARROW_AHEAD_BYTES;
+    tuning->pipeline.lag = shape->is_16_bit ? 3 : !shape->one_register || !crowds_l1(shape);
+  } else if (shape->caches.fetches_best_alone && shape->row_bytes <= PAGE_BYTES) {
+    /* There a pipeline that does not stream is up to twice as fast as batches that do. */
+    tuning->pipeline.lag = !(shape->is_16_bit && shape->is_short);
+  }
+}
+
+static size_t tune_far(Tuning *tuning, const Shape *shape) {
+  const Call *call = shape->call;
+  const size_t row_bytes = shape->row_bytes;
+  size_t batch_bytes = shape->caches.l1_bytes / 3;
+  if (shape->is_16_bit && !shape->is_short)
+    batch_bytes = takes(call, OP_WEIGHT) ? at_least_abreast(shape, FAR_16_BIT_BATCH_BYTES)
+                                         : FAR_16_BIT_BATCH_BYTES;
+  /* The sum would leave memory idle. It fetches y, or else more of s. */
+  if (!shape->is_fused && !tuning->stream && keeps_s(call) &&
+      call->type[OP_Y] == call->type[OP_S] &&
+      call->axes[0].stride[OP_Y] == call->axes[0].stride[OP_S])
+    tuning->sum_ahead = (uintptr_t)call->data[OP_Y] - (uintptr_t)call->data[OP_S];
+  if (!shape->gapless)
+    return batch_bytes;
+  if (!tuning->sum_ahead)
+    tuning->sum_ahead = shape->is_fused ? AHEAD_BYTES / 2 : 2 * AHEAD_BYTES;
+
+  const bool prefetches = shape->one_register && shape->has_whole_rounds &&
+                          shape->bytes >= MIN_MIXED_BYTES && shape->bytes <= MAX_MIXED_BYTES;
+  if (tuning->stream) {
+    tune_streamed(tuning, shape);
+  } else if (shape->is_16_bit) {
+    tuning->pipeline.lag = !shape->is_fused ? 0 : shape->has_whole_rounds ? 3 : 1;
+    tuning->pipeline.ahead = shape->has_whole_rounds ? AHEAD_BYTES : 0;
+  } else if (shape->is_fused && !shape->one_register) {
+    tuning->pipeline.alternates = true;
+    tuning->pipeline.lag = 1;
+  } else if (lag_for(shape, shape->is_fused ? row_bytes + row_bytes / 2 : row_bytes) ||
+             /* Wide RMS rows gain up to 1.4x there by the steady fetching. */
+             (prefetches && shape->caches.fetches_best_alone && !shape->in_place &&
+              call->kind == NORMOPS_RMS)) {
+    tuning->pipeline.lag = 1; /* with the passes close, one stream of fetches serves both */
+    tuning->pipeline.streams = prefetches && !shape->is_fused && call->weight_offset == 0;
+    tuning->pipeline.ahead = prefetches ? AHEAD_BYTES : 0;
+  } else if (shape->bytes < CACHED_BYTES && (shape->is_fused || shape->caches.fetches_best_alone)) {
+    return tune_wide(tuning, shape, batch_bytes);
+  }
+  return batch_bytes;
+}
+
+static Shape shape_of(const Call *call, Caches caches, bool one_register, size_t real_size) {
+  const int s = source_of_s(call);
+  const size_t size = (size_t)element_size(call, s), lanes = CACHE_LINE / real_size;
+  Shape shape = {.call = call, .caches = caches, .one_register = one_register};
+  shape.is_16_bit = size == 2;
+  shape.is_fused = takes(call, OP_X);
+  EACH_BIT (op, takes(call, OP_Y) ? call->present & (BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL) |
+                                                     BIT(OP_BIAS) | BIT(OP_GATE))
+                                  : 0)
+    shape.in_place |= call->data[op] == call->data[OP_Y];
+  shape.gapless = (size_t)call->axes[0].stride[s] == call->cols * size;
+  shape.is_short = call->cols < MIN_BLOCKED_TERMS * lanes;
+  shape.has_whole_rounds = !shape.is_short && (call->cols & (ACCUMULATORS * lanes - 1)) == 0;
+  shape.row_bytes = call->cols * size << (shape.is_fused || takes(call, OP_DY));
+  shape.bytes = (uint64_t)call->rows * shape.row_bytes;
+  return shape;
+}
+
+void normops_tune(Tuning *tuning, const Call *call, Caches caches, bool one_register,
+                  size_t real_size) {
+  const Shape shape = shape_of(call, caches, one_register, real_size);
+  const size_t step = interleaving_step(call);
+  const uint64_t all_bytes = (uint64_t)call->rows * call->cols *
+                             (size_t)(element_size(call, OP_S) + element_size(call, OP_X) +
+                                      element_size(call, OP_RESIDUAL) + element_size(call, OP_Y));
+  *tuning =
+      (Tuning){.far = shape.bytes > (uint64_t)(shape.is_fused ? NEAR_FUSED_BYTES : NEAR_BYTES) >>
+                      caches.has_slow_l3};
+  /* In place, y is in the cache already. */
+  tuning->stream = all_bytes >= (uint64_t)CACHED_BYTES >> caches.has_crowded_l3 &&
+                   takes(call, OP_Y) && !shape.in_place && !step && !takes(call, OP_DY);
+  size_t rows;
+  if (step)
+    rows = interleaved_rows(&shape, step);
+  else if (takes(call, OP_DY)) /* dweight's bits depend on this, so the machine has no say */
+    rows = larger(L2_BATCH_BYTES / 4 / shape.row_bytes,
+                  smaller(MIN_ROWS_SHARING_SUMS, 4 * (size_t)L2_BATCH_BYTES / shape.row_bytes));
+  else
+    rows = (tuning->far ? tune_far(tuning, &shape) : tune_near(tuning, &shape)) / shape.row_bytes;
+  const bool goes_across = normops_sums_by_channel(call) || call->cols * real_size <= CACHE_LINE;
+  rows = smaller(larger(rows, 1), goes_across ? PLANE_BYTES / real_size : MAX_ROWS_ALONG);
+  tuning->batch_rows = rows > 16                      ? round_down(rows, 16)
+                       : rows > ABREAST_ROWS && !step ? round_down(rows, ABREAST_ROWS)
+                                                      : rows;
+  if (step && rows >= call->axes[0].extent)
+    tuning->batch_rows = rows;
+}

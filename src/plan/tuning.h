@@ -1,0 +1,35 @@
+/* How a call uses the caches: a pure function of the call and the machine. It decides speed, and
+ * never bits. */
+#ifndef NORMOPS_TUNING_H
+#define NORMOPS_TUNING_H
+
+#include "call.h"
+#include "kernels/dispatch.h"
+
+typedef struct {
+  size_t batch_rows;
+  bool far;            /* the data is beyond L2, so a pass prefetches for the next one */
+  bool stream;         /* y goes past the cache */
+  uintptr_t sum_ahead; /* as a Tile's `ahead`, for the first pass over whole rows */
+  struct {
+    size_t lag;   /* rows from the one being written to the one being summed; 0 for no pipeline */
+    bool streams; /* as in its Recipe */
+    bool alternates; /* these two as in its Tile */
+    uintptr_t ahead;
+  } pipeline;
+} Tuning;
+
+/* Of a batch whose sums go along its rows. The others may fill the planes. */
+enum { MAX_ROWS_ALONG = 64 };
+
+/* L1 holds this much input, so neither batches nor a pipeline have any waits to hide. */
+enum { SMALL_BYTES = 32 << 10 };
+
+/* `one_register` is the tier's, and real_size that of the lanes in use. */
+void normops_tune(Tuning *tuning, const Call *call, Caches caches, bool one_register,
+                  size_t real_size);
+
+/* Whether rows share cache lines, as columns and channels-last groups do. */
+bool normops_rows_interleave(const Call *call);
+
+#endif

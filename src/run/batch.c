@@ -1,0 +1,98 @@
+#include "batch.h"
+
+static void use_kernels(Batch *batch, const Kernels *kernels) {
+  batch->kernels = batch->sum.kernels = batch->sum_again.kernels = batch->output.kernels = kernels;
+  batch->sum.rows = batch->sum_again.rows = batch->output.rows = 0;
+}
+
+void normops_start_batches(Batch *batch, const Call *call, const Kernels *kernels,
+                           Workspace *workspace) {
+  batch->call = batch->sum.call = batch->sum_again.call = batch->output.call = call;
+  use_kernels(batch, kernels);
+  batch->workspace = workspace;
+  batch->rows.planes = workspace->bytes;
+  batch->constants = constants_of(call);
+  batch->is_redo = batch->had_doubts = false;
+  batch->pipeline = NULL;
+  batch->sums = NULL;
+  normops_tune(&batch->tuning, call, normops_caches(), kernels->one_register, kernels->real_size);
+}
+
+void normops_find_rows(Batch *batch, size_t position, size_t end) {
+  const Call *call = batch->call;
+  size_t rest = position;
+  EACH_BIT (op, call->present)
+    batch->rows.data[op] =
+        has_bit(call->summed, op) ? batch->sums[op - OP_DWEIGHT] : call->data[op];
+  for (int axis = 0; axis < call->kept_axes; axis++) {
+    const Axis *kept = &call->axes[axis];
+    const bool is_last = axis + 1 == call->kept_axes;
+    const size_t index = is_last ? rest : rest % kept->extent;
+    rest = is_last ? 0 : rest / kept->extent;
+    if (axis == 0)
+      batch->run = smaller(end - position, kept->extent - index);
+    EACH_BIT (op, call->present)
+      batch->rows.data[op] += (ptrdiff_t)index * kept->stride[op];
+  }
+  batch->position = position;
+  batch->rows.count = smaller(batch->run, batch->tuning.batch_rows);
+  batch->rows.recentred = false;
+}
+
+Rows normops_rows_from(const Batch *batch, size_t first, size_t count) {
+  Rows rows = batch->rows;
+  EACH_BIT (op, batch->call->present)
+    rows.data[op] += (ptrdiff_t)first * batch->call->axes[0].stride[op];
+  rows.planes += first * batch->kernels->real_size;
+  rows.count = count;
+  return rows;
+}
+
+void normops_pad_planes(const Batch *batch, int first, int count) {
+  const size_t rows = batch->rows.count, end = round_up(rows, batch->kernels->lanes);
+  for (int which = first; which < first + count; which++)
+    for (size_t row = rows; row < end; row++)
+      put(batch, which, row, get(batch, which, rows - 1));
+}
+
+/* The batch itself serves, as the stack has no room for a second one. */
+void normops_redo_rows(Batch *batch, const RowSet *hard, BatchStep *step) {
+  const Kernels *kernels = batch->kernels;
+  const Tuning tuning = batch->tuning;
+  const size_t position = batch->position, count = batch->rows.count;
+  use_kernels(batch, kernels->in_double);
+  batch->is_redo = true;
+  batch->tuning.batch_rows = smaller(count, PLANE_BYTES / sizeof(double));
+  batch->tuning.pipeline.lag = 0;
+  batch->tuning.stream = false;
+  EACH_RANGE (first, end, hard, true, count) {
+    for (size_t row = first; row < end; row += batch->rows.count) {
+      RowSet none = {{0}}; /* double lanes finish every row */
+      normops_find_rows(batch, position + row, position + end);
+      step(batch, &none);
+    }
+  }
+  use_kernels(batch, kernels);
+  batch->is_redo = false;
+  batch->had_doubts = true;
+  batch->tuning = tuning;
+  batch->position = position;
+  batch->rows.count = count;
+}
+
+void normops_run_rows(const Call *call, const Kernels *kernels, size_t first, size_t end,
+                      BatchStep *step, char *const *sums) {
+  Workspace workspace;
+  Batch batch;
+  normops_start_batches(&batch, call, kernels, &workspace);
+  batch.sums = sums;
+  for (size_t row = first; row < end; row = batch.position + batch.rows.count) {
+    RowSet hard = {{0}};
+    normops_find_rows(&batch, row, end);
+    step(&batch, &hard);
+    if (!is_empty(&hard))
+      normops_redo_rows(&batch, &hard, step);
+  }
+  if (batch.tuning.stream)
+    kernels->fence();
+}

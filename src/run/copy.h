@@ -1,0 +1,23 @@
+/* Copies elements between layouts, whatever their type. */
+#ifndef NORMOPS_COPY_H
+#define NORMOPS_COPY_H
+
+#include "platform/compiler.h"
+
+/* Elements on up to three axes. Strides are in bytes. */
+typedef struct {
+  char *to;
+  const char *from;
+  struct Span {
+    size_t count;
+    ptrdiff_t to, from;
+  } spans[3];
+} Box;
+
+/* A copy into a strip goes in the order of its addresses, and may write this far past the end. */
+enum { COPY_SLACK = 16 };
+
+/* Elements have 2, 4 or 8 bytes. */
+void normops_copy(const Box *box, size_t size, bool into_strip);
+
+#endif

@@ -1,0 +1,132 @@
+#include "gradient.h"
+#include "extended.h"
+#include "reduce.h"
+#include "scales.h"
+#include "walk.h"
+
+/* dweight and dbias are summed in reals over this many lines, or TERMS_PER_BLOCK in each lane. */
+enum { MAX_SUMMED_LINES = 32 };
+
+enum { GRADIENTS_OUT = BIT(OP_DX) | PARAMETER_GRADIENTS };
+
+/* For those of the call's operands, with a kernel from the list. */
+static void prepare(Pass *pass, Batch *batch, size_t rows, const Kernel *list, unsigned operands) {
+  const Call *call = batch->call;
+  const Route *route = &pass->route;
+  const uint8_t real = (uint8_t)batch->kernels->real;
+  operands &= call->present & (BIT(TILE_OPERANDS) - 1);
+  normops_start_pass(pass, rows);
+  normops_route_output(&pass->route, call, rows, operands, has_bit(operands, OP_DX) ? OP_DX : OP_S);
+  const bool may_write_dx = has_bit(operands, OP_DX) && lies_in_lines(pass, OP_DX);
+  Recipe wanted = {.mean = true,
+                   .offset = call->weight_offset != 0,
+                   .across = route->across,
+                   .uniform =
+                       !(operands & (BIT(OP_WEIGHT) | PARAMETER_GRADIENTS) & ~route->constant)};
+  wanted.type[OP_S] = call->type[OP_S];
+  wanted.type[OP_DY] = call->type[OP_DY];
+  wanted.type[OP_WEIGHT] = call->type[OP_WEIGHT];
+  wanted.type[OP_DX] = may_write_dx               ? call->type[OP_DX]
+                       : has_bit(operands, OP_DX) ? real
+                                                  : call->type[OP_S];
+  if (takes(call, OP_DRESIDUAL) && call->type[OP_DRESIDUAL] != wanted.type[OP_DX])
+    wanted.type[OP_DX] = real;
+  pass->kernel = normops_choose(list, &wanted, real);
+  normops_reach_inputs(pass);
+  if (has_bit(operands, OP_DRESIDUAL))
+    normops_reach(pass, OP_DRESIDUAL, type_in(pass, OP_DX), false);
+  pass->access[OP_DX].in_place = false;
+  if (may_write_dx && type_in(pass, OP_DX) == call->type[OP_DX])
+    normops_reach(pass, OP_DX, call->type[OP_DX], false);
+  else if (has_bit(operands, OP_DX))
+    normops_reach_output(pass, OP_DX, false);
+  pass->needs_work |= !pass->access[OP_DX].in_place;
+
+  const bool uniform = pass->kernel->recipe.uniform;
+  Limits limits = {1,        SIZE_MAX, grain_for(route, batch->kernels->lanes),
+                   SIZE_MAX, false,    MEAN_GZ + 1};
+  EACH_BIT (op, operands & PARAMETER_GRADIENTS) {
+    normops_reach_output(pass, op, uniform);
+    if (uniform)
+      limits.max_length = TERMS_PER_BLOCK * batch->kernels->lanes;
+    else
+      limits.max_lines = MAX_SUMMED_LINES;
+  }
+  normops_lay_out(pass, plane(batch->workspace->bytes, G_SUM + 1), batch->workspace, limits);
+}
+
+static void write_piece(const Batch *batch, Piece *piece) {
+  const Pass *pass = piece->pass;
+  const bool writes_dx = pass->access[OP_DX].in_place;
+  Tile tile;
+  normops_fill_tile(&tile, piece, false, MEAN_GZ + 1);
+  set_operand(&tile, OP_DX, writes_dx ? in_tensor(piece, OP_DX) : in_work(piece));
+  tile.data[OP_DRESIDUAL] = tile.data[OP_DWEIGHT] = tile.data[OP_DBIAS] = NULL;
+  if (has_bit(pass->operands, OP_DRESIDUAL))
+    set_operand(&tile, OP_DRESIDUAL, fetch(piece, OP_DRESIDUAL));
+  EACH_BIT (op, pass->operands & PARAMETER_GRADIENTS) {
+    const Access *access = &pass->access[op];
+    set_operand(&tile, op, in_strip(piece, access->strip, access->shape));
+    if (access->shape != UNIFORM)
+      memset(access->strip, 0,
+             (access->shape == WHOLE ? piece->lines : 1) * piece->length * access->size);
+  }
+  if (pass->route.across) {
+    tile.ahead = distance_ahead(batch, pass, OP_S);
+    tile.y_ahead = distance_ahead(batch, pass, OP_DX);
+  }
+  pass->kernel->run(&tile);
+  EACH_BIT (op, pass->operands & GRADIENTS_OUT)
+    if (!pass->access[op].in_place)
+      normops_store(piece, op, (Lines){tile.data[op], tile.stride[op]});
+}
+
+static void write_gradients(Batch *batch, const Rows *rows) {
+  if (!fit_to_rows(&batch->output, rows->count))
+    prepare(&batch->output, batch, rows->count, batch->kernels->lists[GRADIENTS], ~0U);
+  walk(batch, &batch->output, rows, write_piece);
+}
+
+/* The same pass twice, with scalar kernels: for the sums of g, and then for the gradients. */
+OUT_OF_LINE void write_in_extended_range(Batch *batch, size_t index) {
+  ExtendedRow row;
+  Rows alone = normops_rows_from(batch, index, 1);
+  normops_start_extended(&row, batch->call, &batch->constants, alone.planes);
+  alone.planes = (char *)&row;
+  prepare(&batch->output, batch, 1, normops_extended_sums, ~(unsigned)GRADIENTS_OUT);
+  walk(batch, &batch->output, &alone, write_piece);
+  prepare(&batch->output, batch, 1, normops_extended_gradients, ~0U);
+  walk(batch, &batch->output, &alone, write_piece);
+  batch->output.rows = 0;
+}
+
+/* Double lanes hold all that floats can give, and a row with a NaN has nothing left to lose. */
+static void add_doubts(const Batch *batch, RowSet *hard, bool frozen) {
+  RowSet doubtful = {{0}};
+  batch->kernels->coefficients(batch->rows.planes, batch->rows.count, batch->call->cols,
+                               &batch->constants, frozen, &doubtful);
+  EACH_ROW (row, &doubtful, batch->rows.count)
+    if (batch->kernels->real == NORMOPS_F32 || frozen ||
+        (batch->call->in_double && isfinite(get(batch, SQUARES, row))))
+      add_row(hard, row);
+}
+
+void normops_backward_step(Batch *batch, RowSet *hard) {
+  const size_t rows = batch->rows.count;
+  const bool frozen = has_flag(batch->call, NORMOPS_GIVEN_STATS);
+  if (frozen)
+    normops_take_given(batch, hard);
+  normops_sum(batch); /* if frozen, only to see that all is within range */
+  if (!frozen && scale_rows(batch, hard))
+    normops_review(batch, hard);
+  add_doubts(batch, hard, frozen);
+  EACH_RANGE (first, end, hard, false, rows) {
+    const Rows ordinary = normops_rows_from(batch, first, end - first);
+    write_gradients(batch, &ordinary);
+  }
+  if (batch->kernels->real == NORMOPS_F64) {
+    EACH_ROW (row, hard, rows)
+      write_in_extended_range(batch, row);
+    *hard = (RowSet){{0}};
+  }
+}

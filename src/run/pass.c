@@ -1,0 +1,167 @@
+#include "pass.h"
+#include "copy.h"
+
+enum {
+  MAX_UNIFORM_LINES = 64,
+  STRIPS_BYTES = 8 << 10, /* of WHOLE strips, so that L1 holds them beside the tensors */
+};
+
+void normops_start_pass(Pass *pass, size_t rows) {
+  pass->rows = rows;
+  pass->operands = pass->staged = 0;
+  pass->gate_first = pass->add = pass->kernel = pass->after = NULL;
+  pass->stores_s = pass->needs_work = false;
+}
+
+static void reach(Pass *pass, int op, normops_dtype type, bool uniform, bool adds_offset) {
+  const Call *call = pass->call;
+  const Route *route = &pass->route;
+  Access *access = &pass->access[op];
+  *access = (Access){.size = (uint8_t)dtype_size(type), .shape = uniform ? UNIFORM : WHOLE};
+  if (!takes(call, op)) {
+    access->shape = uniform ? UNIFORM : SHARED;
+    pass->staged |= BIT(op);
+    return;
+  }
+  pass->operands |= BIT(op);
+  const bool even = has_bit(route->even, op);
+  if (call->type[op] != type || adds_offset)
+    access->widen =
+        find_conversion(pass->kernels, call->type[op], type, adds_offset ? ADD_OFFSET : CONVERT);
+  access->copied =
+      !uniform ? !lies_in_lines(pass, op)
+               : !even || (access->widen && line_stride(route, op) != element_size(call, op));
+  access->in_place = !access->copied && !access->widen;
+  if (access->in_place)
+    return;
+  if (op == OP_S || op == OP_X) {
+    pass->needs_work = true;
+    return;
+  }
+  pass->staged |= BIT(op);
+  if (!uniform && even && !line_stride(route, op))
+    access->shape = SHARED;
+}
+
+void normops_reach(Pass *pass, int op, normops_dtype type, bool uniform) {
+  reach(pass, op, type, uniform, false);
+}
+
+void normops_reach_inputs(Pass *pass) {
+  const Recipe *recipe = &pass->kernel->recipe;
+  const bool computes_s = pass->gate_first || pass->add;
+  const bool lacks_offset = pass->call->weight_offset != 0 && !recipe->offset;
+  for (int op = 0; op < TYPED_OPERANDS; op++)
+    if (recipe->type[op] && op != OP_Y && !(op == OP_S && computes_s && !keeps_s(pass->call)))
+      reach(pass, op, recipe->type[op], recipe->uniform && has_bit(PARAMETERS, op),
+            op == OP_WEIGHT && lacks_offset);
+}
+
+void normops_reach_output(Pass *pass, int op, bool uniform) {
+  const bool shares = has_bit(pass->call->summed, op) && !line_stride(&pass->route, op);
+  pass->access[op] = (Access){.size = (uint8_t)pass->kernels->real_size,
+                              .shape = uniform  ? UNIFORM
+                                       : shares ? SHARED
+                                                : WHOLE,
+                              .copied = uniform || !lies_in_lines(pass, op)};
+  pass->operands |= BIT(op);
+  if (pass->access[op].copied || has_bit(PARAMETER_GRADIENTS, op))
+    pass->staged |= BIT(op);
+}
+
+static const Kernel *choose_binary(Pass *pass, Stage stage, normops_dtype first, int op) {
+  Recipe wanted = {.stage = stage,
+                   .uniform = op == OP_RESIDUAL && has_bit(pass->route.constant, op)};
+  wanted.type[OP_S] = (uint8_t)first;
+  wanted.type[op] = pass->call->type[op];
+  wanted.type[OP_Y] = (uint8_t)pass->kernels->real;
+  const Kernel *kernel = choose(pass, STAGES, &wanted);
+  normops_reach(pass, op, kernel->recipe.type[op], kernel->recipe.uniform);
+  return kernel;
+}
+
+normops_dtype normops_compute_s(Pass *pass) {
+  const Call *call = pass->call;
+  const normops_dtype x = call->type[OP_X], real = pass->kernels->real;
+  if (has_flag(call, NORMOPS_GATE_FIRST))
+    pass->gate_first = choose_binary(pass, gate_stage(call), x, OP_GATE);
+  if (takes(call, OP_RESIDUAL))
+    pass->add = choose_binary(pass, ADD_RESIDUAL, pass->gate_first ? real : x, OP_RESIDUAL);
+  normops_reach(pass, OP_X, (pass->gate_first ? pass->gate_first : pass->add)->recipe.type[OP_S],
+                false);
+  pass->needs_work = true;
+  return keeps_s(call) ? call->type[OP_S] : real;
+}
+
+/* Whether some strip is filled by transposing, which takes several lines. */
+static bool transposes(const Pass *pass) {
+  EACH_BIT (op, pass->operands)
+    if (pass->access[op].copied && pass->access[op].shape == WHOLE &&
+        pass->route.axes[0].stride[op] &&
+        line_stride(&pass->route, op) == element_size(pass->call, op))
+      return true;
+  return false;
+}
+
+static char *take_strip(char **next, size_t bytes) {
+  char *strip = *next;
+  *next += round_up(bytes + COPY_SLACK, CACHE_LINE);
+  return strip;
+}
+
+void normops_lay_out(Pass *pass, char *start, Workspace *workspace, Limits limits) {
+  const Route *route = &pass->route;
+  const size_t real_size = pass->kernels->real_size;
+  pass->spread = pass->work = NULL;
+  if (route->across && route->element_axes > 1 && limits.planes) {
+    pass->spread = take_strip(&start, (size_t)limits.planes * PLANE_BYTES);
+    limits.max_length = smaller(limits.max_length, PLANE_BYTES / real_size);
+  }
+  pass->piece_lines = limits.max_lines;
+  pass->piece_length = smaller(route->length, limits.max_length);
+  size_t counts[] = {[WHOLE] = pass->needs_work, [SHARED] = 0, [UNIFORM] = 0};
+  EACH_BIT (op, pass->staged)
+    counts[pass->access[op].shape]++;
+  if (counts[UNIFORM])
+    pass->piece_lines = smaller(pass->piece_lines, MAX_UNIFORM_LINES);
+  const size_t slack =
+      BLOCKS_SLACK + (counts[WHOLE] + counts[SHARED] + counts[UNIFORM]) * (CACHE_LINE + COPY_SLACK);
+  const size_t room =
+      ((size_t)(workspace->bytes + sizeof workspace->bytes - start) - slack) / real_size -
+      counts[UNIFORM] * MAX_UNIFORM_LINES;
+  const size_t preferred =
+      limits.wants_whole_lines ? room : smaller(room, STRIPS_BYTES / real_size);
+
+  if (counts[WHOLE]) {
+    const size_t lines =
+        larger(limits.min_lines, transposes(pass) ? smaller(route->line_run, CACHE_LINE / 4) : 1);
+    const size_t length = larger(preferred / (counts[WHOLE] * lines), limits.grain);
+    pass->piece_length = smaller(pass->piece_length, length);
+  }
+  if (counts[WHOLE] + counts[SHARED])
+    pass->piece_length =
+        smaller(pass->piece_length, room / (counts[WHOLE] * limits.min_lines + counts[SHARED]));
+  if (pass->piece_length < route->length) { /* into nearly equal pieces */
+    const size_t grain = limits.grain <= pass->piece_length ? limits.grain : pass->kernels->lanes;
+    const size_t most = round_down(pass->piece_length, grain),
+                 pieces = (route->length + most - 1) / most;
+    pass->piece_length = round_up((route->length + pieces - 1) / pieces, grain);
+  }
+  const size_t length = pass->piece_length;
+  if (counts[WHOLE]) {
+    const size_t fitting = (transposes(pass) ? room - counts[SHARED] * length
+                                             : smaller(preferred, room - counts[SHARED] * length)) /
+                           (counts[WHOLE] * length);
+    pass->piece_lines = smaller(
+        pass->piece_lines, larger(round_down(fitting, fitting >= 8 ? 8 : 1), limits.min_lines));
+  }
+
+  const size_t sizes[] = {
+      [WHOLE] = pass->piece_lines * length, [SHARED] = length, [UNIFORM] = pass->piece_lines};
+  EACH_BIT (op, pass->staged)
+    pass->access[op].strip = take_strip(&start, sizes[pass->access[op].shape] * real_size);
+  if (pass->needs_work)
+    pass->work = start;
+  EACH_BIT (op, pass->operands & ~pass->staged)
+    pass->access[op].strip = pass->work;
+}
