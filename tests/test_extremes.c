@@ -25,7 +25,7 @@ static void set(short_row *row, normops_dtype dtype, int col, double value) {
 }
 
 static void assert_dx(gradient_example e) {
-  short_row xs, weights, dys, dxs;
+  short_row xs, weights, dys, dxs = {{0}};
   double largest = 0;
   for (int col = 0; col < e.cols; col++) {
     set(&xs, e.dtype, col, e.x[col]);
