@@ -81,20 +81,20 @@ typedef struct {
 } operand;
 
 typedef struct {
-  entry_point entry;
   normops_args args; /* without the tensors */
   operand operands[ROLES];
   uint64_t seed;
-  size_t parts;            /* above 0, forward goes through normops_forward_part */
+  int64_t rows, cols;
+  double unit;         /* the factor of m |w| in the bound; 0 means the documented one */
+  double worst[ROLES]; /* the smallest unit that each output would have passed with */
+  size_t parts;        /* above 0, forward goes through normops_forward_part */
+  entry_point entry;
   distribution data;       /* of x and residual */
   distribution parameters; /* of weight, bias, gate and given scales */
   distribution gradients;  /* of dy and dresidual_out */
   placement place;
-  int64_t rows, cols;
-  bool in_double;      /* computes_in_double, as check found it */
-  double unit;         /* the factor of m |w| in the bound; 0 means the documented one */
-  bool exact;          /* y must be the correctly rounded result */
-  double worst[ROLES]; /* the smallest unit that each output would have passed with */
+  bool exact;     /* y must be the correctly rounded result */
+  bool in_double; /* computes_in_double, as check found it */
 } problem;
 
 /* The descriptors that the library is handed; a test may edit them. */

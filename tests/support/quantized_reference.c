@@ -51,7 +51,7 @@ static bool check_elements(const problem *p, const problem *with_y, const block 
 static bool check_zero(const problem *p, const block *b, double lowest) {
   double ends[2] = {0, 0};
   for (int i = 0; i < 2 && !b->blank; i++) /* the subtraction may round in fp32 */
-    ends[i] = clamp(rint((float)(-128 - (float)quotient(lowest, b->d, 1 - 2 * i))), -128, 127);
+    ends[i] = clamp(rintf((float)(-128 - (float)quotient(lowest, b->d, 1 - 2 * i))), -128, 127);
   return expect_between(p, Q_ZERO, b->row, b->first, ends[0], ends[1]);
 }
 
