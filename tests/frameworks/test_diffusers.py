@@ -44,6 +44,13 @@ def adaln(norm, x, shift, scale, **fields):
     return forward(LAYER, x, eps=norm.eps, weight=scale, weight_offset=1, bias=shift, **fields)
 
 
+def gently_modulated(block, dtype):
+    """A large scale would magnify the model's own roundings beyond what assert_close allows."""
+    for parameter in randomized(block, dtype).norm1.linear.parameters():
+        parameter /= 8
+    return block
+
+
 def assert_adaln_zero(block, x, attended, second_norm, inputs, outputs):
     shift, scale, gate, *modulation, _ = outputs["norm1.linear"][:, None].chunk(6, dim=-1)
     assert_close(adaln(block.norm1.norm, x, shift, scale), outputs["norm1"][0])
@@ -57,12 +64,12 @@ def test_adaln_of_dit(dtype):
     settings = {"norm_type": "ada_norm_zero", "norm_elementwise_affine": False, "norm_eps": 1e-6}
     block = BasicTransformerBlock(WIDTH, 2, WIDTH // 2, num_embeds_ada_norm=9, **settings)
     x, steps = random(TOKENS, dtype), torch.arange(BATCH)
-    inputs, outputs = trace(randomized(block, dtype), x, timestep=steps, class_labels=steps)
+    inputs, outputs = trace(gently_modulated(block, dtype), x, timestep=steps, class_labels=steps)
     assert_adaln_zero(block, x, outputs["attn1"], "norm3", inputs, outputs)
 
 
 def test_adaln_of_flux(dtype):
-    block = randomized(FluxTransformerBlock(WIDTH, 2, WIDTH // 2), dtype)
+    block = gently_modulated(FluxTransformerBlock(WIDTH, 2, WIDTH // 2), dtype)
     x, text = random((2, *TOKENS), dtype)
     inputs, outputs = trace(block, x, text, random((BATCH, WIDTH), dtype))
     assert_adaln_zero(block, x, outputs["attn"][0], "norm2", inputs, outputs)
