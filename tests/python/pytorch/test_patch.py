@@ -140,6 +140,7 @@ def test_a_gate_gets_its_gradient():
         nn.GroupNorm(1, 4),
         nn.GroupNorm(4, 4),
         nn.GroupNorm(2, 4, affine=False),
+        nn.GroupNorm(1, 4, affine=False),
     ],
     ids=str,
 )
@@ -150,8 +151,23 @@ def test_pytorch_s_own(module):
     for view in x, x[:1], x.contiguous(memory_format=torch.channels_last):
         assert agree(module, original, view)
     assert agree(module.bfloat16(), original.bfloat16(), x.bfloat16())
-    with pytest.raises(RuntimeError):
-        module(draw(2, 3, 5, 7).bfloat16())
+    with pytest.raises((RuntimeError, ValueError)):
+        module(draw(7).bfloat16())
+
+
+def test_an_instance_norm_is_a_group_norm_of_batches_only():
+    module = randomized(nn.InstanceNorm2d(4, affine=True))
+    original = copy.deepcopy(module)
+    assert "group norm" in patch(module).swapped[""]
+    assert agree(module, original, draw(2, 4, 5, 6))
+    assert not agree(module, original, draw(4, 4, 6))
+
+
+def test_a_wrong_width_is_still_an_error():
+    module = nn.LayerNorm(4, elementwise_affine=False)
+    assert patch(module).swapped
+    with pytest.raises(RuntimeError, match="normalized_shape"):
+        module(draw(2, 5))
 
 
 def test_a_module_with_side_effects_is_left_alone_and_unchanged():

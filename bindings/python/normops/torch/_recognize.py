@@ -28,7 +28,8 @@ _KINDS = ((RMS, 0), (LAYER, 0), (L2, L2_CLAMP), (L2, 0))
 _GATES = tuple(a | order for a in (SILU, SIGMOID, 0) for order in (0, GATE_FIRST))
 _SWAMPS_EPS = 2.0**20
 _SWAMPED_BY_EPS = 2.0**-60
-_MAX_GUESSED_WIDTH = 1 << 14
+_MAX_USUAL_WIDTH = 1 << 14
+_MAX_GUESSED_ROW = 1 << 20
 _FREE_EXTENTS = ((2, 3), (2, 3, 5), (2, 3, 2, 3), (3,))
 
 
@@ -45,9 +46,9 @@ def recognize(module: nn.Module, cls: type[nn.Module], gated: bool) -> tuple[Rec
     attributes = own_attributes(module).values()
     numbers = [v for v in attributes if type(v) in (int, float) and v > 0]
     failure = UnrecognizedError("")
-    for shape in _input_shapes(probe, list(attributes)):
+    for shape, own_axes in _input_shapes(probe, list(attributes)):
         try:
-            return _search(probe, shape, gated, numbers), shape
+            return _search(probe, shape, own_axes, gated, numbers), shape
         except ProbeError as error:
             failure = failure if str(failure) else UnrecognizedError(str(error))
         except UnrecognizedError as error:
@@ -55,27 +56,35 @@ def recognize(module: nn.Module, cls: type[nn.Module], gated: bool) -> tuple[Rec
     raise failure
 
 
-def _input_shapes(probe: Probe, attributes: list[object]) -> Iterator[Shape]:
-    """Shapes with the module's extents as the last axes or as the channels, at several ranks."""
+def _input_shapes(probe: Probe, attributes: list[object]) -> Iterator[tuple[Shape, int]]:
+    """Shapes with the module's extents as the last axes or as the channels, at several ranks.
+
+    Each comes with the number of those extents.
+    """
     extents = [tuple(tensor.shape) for tensor in probe.tensors.values() if tensor.numel() > 1]
-    if not extents:
-        for value in attributes:
-            own = tuple(value) if isinstance(value, (tuple, list)) else (value,)
-            if own and len(own) < 4 and all(type(n) is int and n > 0 for n in own):
+    if not extents:  # its attributes may give a shape or a width, or it may take any
+        shapes = [
+            tuple(v) for v in attributes if isinstance(v, (tuple, list)) and len(v) < MAX_DIMS
+        ]
+        widths = [(v,) for v in attributes if type(v) is int and 4 < v <= _MAX_USUAL_WIDTH]
+        for own in (*shapes, *widths, (48,)):
+            if (
+                all(type(n) is int and n > 0 for n in own)
+                and 1 < math.prod(own) <= _MAX_GUESSED_ROW
+            ):
                 extents.append(own)
-        extents = [own for own in extents if 4 < math.prod(own) <= _MAX_GUESSED_WIDTH] + [(48,)]
     for own in dict.fromkeys(extents):
         filled = tuple(extent if extent > 1 else 3 for extent in own)
         if own[-1] == 1:  # made to broadcast over pixels
-            yield filled if own[0] == 1 else (2, *filled)
-        for free in _FREE_EXTENTS if math.prod(own) <= _MAX_GUESSED_WIDTH else ((2,),):
-            if len(free) + len(own) < MAX_DIMS and (own[-1] > 1 or len(free) == 1):
-                yield free + own
+            yield filled if own[0] == 1 else (2, *filled), len(own)
+        for free in _FREE_EXTENTS if math.prod(own) <= _MAX_USUAL_WIDTH else ((2, 2),):
+            if len(free) + len(own) < MAX_DIMS:
+                yield free + own, len(own)
             if len(own) == 1 and len(free) > 1:
-                yield free[:1] + own + free[1:]
+                yield free[:1] + own + free[1:], 1
 
 
-def _search(probe: Probe, shape: Shape, gated: bool, numbers: list[float]) -> Recipe:
+def _search(probe: Probe, shape: Shape, own_axes: int, gated: bool, numbers: list[float]) -> Recipe:
     layout = Layout(shape)
     gate = layout if gated else None
     large = probe.sample(layout, gate, _SWAMPS_EPS)
@@ -87,7 +96,7 @@ def _search(probe: Probe, shape: Shape, gated: bool, numbers: list[float]) -> Re
         raise UnrecognizedError("replaces NaNs", normalizes=True)
 
     reason = "matches no formula of normops"
-    for recipe in _candidates(probe, shape, gated, numbers):
+    for recipe in _candidates(probe, _rows(probe, shape, own_axes, numbers), gated, numbers):
         if probe.mismatch(recipe, [large]) == math.inf:
             continue
         eps = _measure_eps(probe, recipe, layout, gate, numbers)
@@ -102,12 +111,14 @@ def _search(probe: Probe, shape: Shape, gated: bool, numbers: list[float]) -> Re
     raise UnrecognizedError(reason, normalizes=True)
 
 
-def _candidates(probe: Probe, shape: Shape, gated: bool, numbers: list[float]) -> Iterator[Recipe]:
+def _candidates(
+    probe: Probe, rows: Iterator[Formula], gated: bool, numbers: list[float]
+) -> Iterator[Recipe]:
     """Every recipe that could apply, the usual ones first, all with eps 0."""
     names = (*probe.tensors, None)
     parts = [(w, b) for w, b in itertools.product(names, names) if w != b or w is None]
     for over, (weight, bias), (kind, flags), gate in itertools.product(
-        _rows(probe, shape, numbers), parts, _KINDS, _GATES if gated else (0,)
+        rows, parts, _KINDS, _GATES if gated else (0,)
     ):
         recipe = Recipe(over._replace(kind=kind, flags=flags | gate), weight, bias)
         yield recipe
@@ -117,7 +128,7 @@ def _candidates(probe: Probe, shape: Shape, gated: bool, numbers: list[float]) -
             yield from (recipe._replace(scale=number) for number in numbers if number > 1)
 
 
-def _rows(probe: Probe, shape: Shape, numbers: list[float]) -> Iterator[Formula]:
+def _rows(probe: Probe, shape: Shape, own_axes: int, numbers: list[float]) -> Iterator[Formula]:
     """The ways to cut x into rows and to line the parameters up with it."""
     ndim, owns = len(shape), [tuple(tensor.shape) for tensor in probe.tensors.values()]
 
@@ -125,18 +136,20 @@ def _rows(probe: Probe, shape: Shape, numbers: list[float]) -> Iterator[Formula]
         divisors = [n for n in numbers if isinstance(n, int) and extent % n == 0]
         return list(dict.fromkeys(divisors + [extent // n for n in divisors] + [1, extent]))
 
-    if all(own[-1:] in ((), (1,), shape[-1:]) for own in owns):
-        likeliest = len(owns[0]) if owns else 1
-        for count in sorted(range(1, ndim), key=lambda count: count != likeliest):
-            yield Formula(RMS, axes=tuple(range(-count, 0)))
-        yield from (Formula(RMS, groups=n) for n in group_counts(shape[-1]) if 1 < n < shape[-1])
-        if ndim > 2 and any(len(own) > 1 for own in owns):
-            yield Formula(RMS, axes=(1,))
+    trailing = all(own[-1:] in ((), (1,), shape[-1:]) for own in owns)
+    if trailing:
+        yield Formula(RMS, axes=tuple(range(-own_axes, 0)))
+    # Before the other trailing axes, which equal a single group at this rank alone.
     if ndim > 2 and all(own == shape[1:2] for own in owns):
         channels = Formula(RMS, alignment=ALIGN_CHANNELS)
         for groups in group_counts(shape[1]):
             yield channels._replace(axes=tuple(range(2, ndim + 1)), groups=groups)
         yield channels._replace(axes=(1,))
+    if trailing:
+        yield from (Formula(RMS, axes=tuple(range(-n, 0))) for n in range(1, ndim) if n != own_axes)
+        yield from (Formula(RMS, groups=n) for n in group_counts(shape[-1]) if 1 < n < shape[-1])
+        if ndim > 2 and own_axes > 1:
+            yield Formula(RMS, axes=(1,))
 
 
 def _measure_eps(
