@@ -56,6 +56,11 @@ add_suite(threads test_support normops)
 add_suite(overlap_solver)
 target_sources(test_overlap_solver PRIVATE ${PROJECT_SOURCE_DIR}/src/api/overlap.c)
 
+add_suite(plan)
+file(GLOB plan_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/plan/*.c)
+target_sources(test_plan PRIVATE ${plan_sources})
+target_include_directories(test_plan PRIVATE ${PROJECT_SOURCE_DIR}/src)
+
 add_suite(early_constructor normops_static)
 target_link_options(test_early_constructor PRIVATE LINKER:--gc-sections)
 
@@ -65,7 +70,7 @@ target_sources(test_loading PRIVATE suite/allocator.c)
 target_compile_definitions(test_loading PRIVATE
   LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
 
-foreach(suite refusals fusion_refusals threads overlap_solver early_constructor loading)
+foreach(suite refusals fusion_refusals threads overlap_solver plan early_constructor loading)
   add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
 set_tests_properties(threads loading PROPERTIES LABELS threads)

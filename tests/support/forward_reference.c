@@ -101,6 +101,13 @@ static normops_dtype early_rounding(const problem *p) {
   return has_flag(p, NORMOPS_ROUND_BEFORE_WEIGHT) && narrows ? narrower : 0;
 }
 
+/* Whether z rounds to an infinity, at the inner (side -1) or outer (side 1) end of its bound. Only
+ * given statistics make it that large. */
+static bool overflows_early(const problem *p, wide z, int side) {
+  return fabs(z.high) > 0x1p15 && early_rounding(p) &&
+         isinf(round_to(early_rounding(p), fabs(z.high) + side * unit(p, Y) * magnitude(p, z)));
+}
+
 static bool gates_last(const problem *p) {
   return has(p, GATE) && !has_flag(p, NORMOPS_GATE_FIRST);
 }
@@ -187,6 +194,10 @@ static bool check_y(problem *p, int64_t row, int64_t col, const normalized_row *
            complain(Y, row, col, output(p, Y, row, col), (expectation){widen(NAN), 0, 0});
   if (!isfinite(z.high) || !isfinite(w) || !isfinite(bias))
     return check_non_finite(p, row, col, (isfinite(w) && isfinite(z.high) ? 0 : z.high * w) + bias);
+  if (overflows_early(p, z, -1))
+    return check_non_finite(p, row, col, copysign(INFINITY, z.high) * w + bias);
+  if (overflows_early(p, z, 1))
+    return true; /* too close to call */
   if (!check_sign(p, row, col, n->s[col], w))
     return false;
   if (gates_last(p) || activates(p))
