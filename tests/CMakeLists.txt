@@ -96,3 +96,4 @@ endif()
 
 add_subdirectory(compat)
 add_subdirectory(platform)
+add_subdirectory(emulated EXCLUDE_FROM_ALL)
