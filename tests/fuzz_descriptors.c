@@ -140,6 +140,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   p.seed = hash;
   if (has_flag(&p, NORMOPS_GIVEN_STATS))
     p.data = p.parameters = NORMAL;
+  else if (p.entry == BACKWARD) /* which then never looks at them */
+    p.operands[MEAN].present = p.operands[VARIANCE].present = false;
 
   /* A tensor that no buffer could hold gets one element, and the call must be refused. */
   normops_tensor described[ROLES];

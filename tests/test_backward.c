@@ -126,8 +126,8 @@ TEST(hard_rows) {
 }
 
 TEST(any_range_of_x_dy_weight_and_eps) {
-  static const distribution ranges[] = {NORMAL,    HUGE_VALUES, TINY,  SUBNORMAL,
-                                        ANY_SCALE, EVERY_SCALE, SPARSE};
+  static const distribution ranges[] = {NORMAL,    HUGE_VALUES, TINY,         SUBNORMAL,
+                                        ANY_SCALE, EVERY_SCALE, SCALED_SPARSE};
   generator random = seeded(3);
   for (int i = 0; i < cases(1500); i++) {
     const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
@@ -143,6 +143,25 @@ TEST(any_range_of_x_dy_weight_and_eps) {
     p.args.eps = random_eps(&random);
     p.args.flags = kind == NORMOPS_L2 && one_in(&random, 2) ? NORMOPS_L2_CLAMP : 0;
     assert_gradients(&p);
+  }
+}
+
+/* A product that underflows on the way may be multiplied by rstd more than once. */
+TEST(a_tiny_dy_at_every_scale_of_x) {
+  for (int i = 0; i < cases(1200); i++) {
+    const normops_dtype dtype = i % 2 ? NORMOPS_F64 : NORMOPS_F32;
+    generator random = seeded((uint64_t)i);
+    problem p = matrix_problem(NORMOPS_RMS + i % 3, dtype, 2, between(&random, 2, 20));
+    const int of_x = -between(&random, 0, 70);
+    const int of_dy = format_of(dtype)->min_exponent + between(&random, -20, 50);
+    p.args.eps = 0;
+    prepare(&p);
+    for (int64_t row = 0; row < p.rows; row++)
+      for (int64_t col = 0; col < p.cols; col++) {
+        put(&p, X, row, col, scaled(input(&p, X, row, col), of_x));
+        put(&p, DY, row, col, scaled(input(&p, DY, row, col), of_dy));
+      }
+    finish(&p);
   }
 }
 
@@ -311,6 +330,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(one_column_and_every_tail_stay_between_guard_pages),
       cmocka_unit_test(hard_rows),
       cmocka_unit_test(any_range_of_x_dy_weight_and_eps),
+      cmocka_unit_test(a_tiny_dy_at_every_scale_of_x),
       cmocka_unit_test(a_huge_eps),
       cmocka_unit_test(a_wide_dy),
       cmocka_unit_test(z_underflows),

@@ -153,7 +153,9 @@ TEST(zeros_keep_their_signs_with_every_flag) {
         p.args.flags |= kind == NORMOPS_L2 && one_in(&random, 2) ? NORMOPS_L2_CLAMP : 0;
         p.args.flags |= one_in(&random, 4) ? NORMOPS_GIVEN_STATS : 0;
         p.args.eps = one_in(&random, 2) ? 0 : 1e-5;
-        p.data = one_in(&random, 4) ? ZEROS : SPARSE;
+        p.data = has_flag(&p, NORMOPS_GIVEN_STATS) ? SPARSE
+                 : one_in(&random, 4)              ? ZEROS
+                                                   : SCALED_SPARSE;
         p.parameters = one_in(&random, 2) ? SPARSE : NORMAL;
         assert_right(&p);
       }

@@ -66,6 +66,7 @@ TEST(a_pair_that_cannot_be_decided_is_refused) {
     uint64_t address = UINT64_C(1) << 62;
     for (int axis = 0; axis < 8; axis++) {
       pair[side].strides[axis] = (int64_t)(UINT64_C(1) << 50 | draw(&random) >> 14);
+      pair[side].strides[axis] >>= 4 * axis * side; /* y's axes nest, so it is apart from itself */
       address -= 4 * (uint64_t)pair[side].strides[axis] * (uint64_t)between(&random, 3, 4);
     }
     pair[side].data = (void *)(uintptr_t)address;

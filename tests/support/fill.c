@@ -58,6 +58,7 @@ static double unscaled_value(const profile *row, int64_t col, generator *random)
   case SORTED:
     return row->centre * ((double)(col - row->special) / (double)row->count);
   case SPARSE:
+  case SCALED_SPARSE:
     return one_in(random, 2) ? copysign(0, noise) : noise;
   case NON_FINITE:
     return col == row->special || one_in(random, 500) ? PICK(random, non_finite) : noise;

@@ -42,6 +42,7 @@ typedef enum {
   SUBNORMAL,
   ANY_SCALE,
   EVERY_SCALE,
+  SPARSE, /* half are zeros of either sign */
   LARGE_MEAN,
   CONSTANT,
   NEARLY_CONSTANT,
@@ -49,7 +50,7 @@ typedef enum {
   OUTLIERS,
   ABSORBED,
   SORTED,
-  SPARSE,
+  SCALED_SPARSE,
   NON_FINITE,
   MIXED,
   MIXED_FINITE,
