@@ -10,7 +10,7 @@
 
 /* Each architecture gives FpModes, the bits of it that are modes and not sticky flags, their
  * default, and a way to read and write it. Writing never traps, whatever flags are set. */
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__MINGW32__)
 typedef uint32_t FpModes;
 static const FpModes mode_bits = 0xFFC0, default_modes = 0x1F80;
 
@@ -21,10 +21,12 @@ static inline FpModes read_modes(void) {
 }
 static inline void write_modes(FpModes modes) { __asm__ volatile("ldmxcsr %0" : : "m"(modes)); }
 
-#elif defined(__i386__)
-/* libm computes on the x87 here, so its control word is the upper half. */
+#elif defined(__i386__) || defined(__x86_64__)
+/* libm computes on the x87 here, so a second read puts its control word in the upper half. Its
+ * precision is left out on 64-bit Windows, where runtimes differ and it changes no result. */
 typedef uint32_t FpModes;
-static const FpModes mode_bits = 0x0F3FFFC0, default_modes = 0x033F1F80;
+static const FpModes mode_bits = sizeof(void *) == 4 ? 0x0F3FFFC0 : 0x0C3FFFC0,
+                     default_modes = 0x033F1F80;
 
 static inline FpModes read_modes(void) {
   uint32_t sse;
@@ -89,7 +91,7 @@ static inline void compiler_barrier(void) { __asm__ volatile("" : : : "memory");
 /* Returns the thread's own modes, for restore_modes. */
 static inline FpModes enter_default_modes(void) {
   const FpModes own = read_modes();
-  if (__builtin_expect((own & mode_bits) != default_modes, 0))
+  if (__builtin_expect(((own ^ default_modes) & mode_bits) != 0, 0))
     write_modes(default_modes);
   compiler_barrier();
   return own;
@@ -97,7 +99,7 @@ static inline FpModes enter_default_modes(void) {
 
 static inline void restore_modes(FpModes own) {
   compiler_barrier();
-  if (__builtin_expect((own & mode_bits) != default_modes, 0))
+  if (__builtin_expect(((own ^ default_modes) & mode_bits) != 0, 0))
     write_modes(own);
 }
 #else

@@ -20,14 +20,10 @@ if(APPLE) # which cannot be run
 endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS ../../support/*.c)
-list(FILTER support_sources EXCLUDE REGEX "/allocator.c$")
 add_executable(output_hash ../../output_hash.c ${support_sources})
 target_compile_options(output_hash PRIVATE -ffp-contract=off)
 target_include_directories(output_hash PRIVATE ../../support)
 target_link_libraries(output_hash PRIVATE ${library})
-if(NOT UNIX)
-  target_include_directories(output_hash PRIVATE shim)
-endif()
 
 if(WIN32)
   add_executable(windows windows.c)
