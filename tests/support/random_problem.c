@@ -109,9 +109,11 @@ static dims choose_shape(const builder *b, role r) {
   if ((is_parameter(r) || r == GATE) && one_in(b->random, 3))
     return extents(b->p, one_in(b->random, 3) ? ~0U : (unsigned)pick(b->random, 256), true);
   const int ndim = b->p->operands[X].tensor.ndim, count = __builtin_popcount(normalized);
-  if (is_parameter(r) && normalized >> (ndim - count) == (1U << count) - 1 && one_in(b->random, 4))
-    return last_axes(extents(b->p, (unsigned)pick(b->random, 256), true),
-                     pick(b->random, count + 1));
+  if (is_parameter(r) && normalized >> (ndim - count) == (1U << count) - 1 &&
+      one_in(b->random, 4)) {
+    const int kept = pick(b->random, count + 1);
+    return last_axes(extents(b->p, (unsigned)pick(b->random, 256), true), kept);
+  }
   const unsigned mask = is_parameter(r) ? normalized : is_statistic(r) ? ~normalized : ~0U;
   return extents(b->p, mask, one_in(b->random, 2));
 }
