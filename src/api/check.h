@@ -35,6 +35,7 @@ INLINE void start_call(Call *call, normops_kind kind, uint32_t flags, double eps
   call->present = call->summed = 0;
   call->rounding = 0;
   call->in_double = false;
+  call->returns_s = true;
   memset(call->type, 0, sizeof call->type);
 }
 

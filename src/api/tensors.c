@@ -113,14 +113,16 @@ static bool match_shape(const Call *call, const Role *role, const normops_tensor
   return own == tensor->ndim;
 }
 
-/* The bytes from a tensor's lowest to past its highest. */
+/* A tensor's elements, and the bytes from its lowest to past its highest. */
 typedef struct {
+  Region region;
   uintptr_t low, high;
 } Reach;
 
 /* A tensor of ggml's blocks has one element for each of them. */
 static normops_status describe_region(const char *name, const normops_tensor *tensor,
-                                      Region *region, Reach *reach) {
+                                      Reach *reach) {
+  Region *region = &reach->region;
   const Format *format = is_format(tensor->dtype) ? format_of(tensor->dtype) : NULL;
   const int64_t per_block = format ? (int64_t)format->elements : 1;
   const ptrdiff_t size = (ptrdiff_t)(format ? format->bytes : dtype_size(tensor->dtype));
@@ -145,7 +147,8 @@ static normops_status describe_region(const char *name, const normops_tensor *te
     overflow |= furthest < 0 ? __builtin_add_overflow(below, furthest, &below)
                              : __builtin_add_overflow(above, furthest, &above);
   }
-  *reach = (Reach){region->start + (uintptr_t)below, region->start + (uintptr_t)above};
+  reach->low = region->start + (uintptr_t)below;
+  reach->high = region->start + (uintptr_t)above;
   if (overflow || __builtin_sub_overflow(above, below, &span) || reach->low >= reach->high)
     return INVALID("%s has shape [%s] and strides whose offsets overflow", name,
                    extents(tensor, ~0U).text);
@@ -180,11 +183,11 @@ static normops_status check_tensor(Call *call, const Tensors *tensors, int op, R
   }
   if (!tensor->data)
     return INVALID("%s.data is NULL", role->name);
-  Region region;
-  TRY(describe_region(role->name, tensor, &region, reach));
-  const Overlap overlap = written ? normops_self_overlap(&region) : APART;
-  for (int axis = 0; overlap != APART && axis < region.ndim; axis++)
-    if (region.shape[axis] > 1 && region.stride[axis] == 0)
+  const Region *region = &reach->region;
+  TRY(describe_region(role->name, tensor, reach));
+  const Overlap overlap = written ? normops_self_overlap(region) : APART;
+  for (int axis = 0; overlap != APART && axis < region->ndim; axis++)
+    if (region->shape[axis] > 1 && region->stride[axis] == 0)
       return INVALID("%s is an output, but has stride 0 on axis %d", role->name, axis);
   if (overlap != APART)
     return INVALID("%s is an output, but its elements %s", role->name,
@@ -193,7 +196,7 @@ static normops_status check_tensor(Call *call, const Tensors *tensors, int op, R
   call->type[op] = (uint8_t)tensor->dtype;
   call->data[op] = tensor->data;
   for (int axis = 0, own = 0; axis < call->ndim; axis++)
-    call->axes[axis].stride[op] = has_bit(axes, axis) ? region.stride[own++] : 0;
+    call->axes[axis].stride[op] = has_bit(axes, axis) ? region->stride[own++] : 0;
   return NORMOPS_OK;
 }
 
@@ -205,16 +208,13 @@ static bool is_same_view(const Call *call, int a, int b) {
 }
 
 /* For two tensors whose reaches intersect. */
-static normops_status check_apart(const Call *call, const Tensors *tensors, int output, int other) {
+static normops_status check_apart(const Call *call, const Tensors *tensors, const Reach *reaches,
+                                  int output, int other) {
   const Role *roles = tensors->roles;
   const bool replaceable = has_bit(roles[other].replaceable_by, output);
   if (replaceable && is_same_view(call, output, other))
     return NORMOPS_OK;
-  Region a, b;
-  Reach reach;
-  TRY(describe_region(roles[output].name, tensors->of[output], &a, &reach));
-  TRY(describe_region(roles[other].name, tensors->of[other], &b, &reach));
-  const Overlap overlap = normops_overlap(&a, &b);
+  const Overlap overlap = normops_overlap(&reaches[output].region, &reaches[other].region);
   if (overlap == UNDECIDED)
     return INVALID("%s may overlap %s: " UNDECIDED_TEXT, roles[output].name, roles[other].name);
   if (overlap == OVERLAPPING)
@@ -231,7 +231,7 @@ normops_status normops_check_tensors(Call *call, const Tensors *tensors) {
   EACH_BIT (output, call->present & tensors->written) {
     EACH_BIT (other, call->present & ~(tensors->written & (2 * BIT(output) - 1)))
       if (reaches[output].low < reaches[other].high && reaches[other].low < reaches[output].high)
-        TRY(check_apart(call, tensors, output, other));
+        TRY(check_apart(call, tensors, reaches, output, other));
   }
   return NORMOPS_OK;
 }

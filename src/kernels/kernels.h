@@ -102,6 +102,10 @@ typedef struct {
   uint64_t words[MAX_BATCH / 64];
 } RowSet;
 
+/* A doubtful row of doubles whose squares add up to less or more needs a scale. */
+#define MIN_SQUARES 0x1p-700
+#define MAX_SQUARES 0x1p900
+
 /* Those that hold for a whole call. */
 typedef struct {
   double per_element, added_eps, clamp_eps;
@@ -112,9 +116,10 @@ typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
-  const char *scales;     /* planes, at the first line's row; across, at the first element's */
-  ptrdiff_t scale_stride; /* rows from one line to the next, 0 or 1 */
-  char *sums;             /* along, each line's lanes; across, planes from SQUARES on */
+  const char *scales;         /* planes, at the first line's row; across, at the first element's */
+  ptrdiff_t scale_stride;     /* rows from one line to the next, 0 or 1 */
+  char *sums;                 /* along, each line's lanes; across, planes from SQUARES on */
+  const Constants *constants; /* if set, NARROW_SUMS also recentre the rows that need it */
   double offset;
   uintptr_t ahead, y_ahead; /* how many bytes on to prefetch, or 0 */
   normops_dtype rounding;   /* of z with ANY_ROUNDING; F32 makes a stage compute in floats */

@@ -1,12 +1,21 @@
 /* The kernels that write y or dx. */
 #include "normalize/abreast.h"
-#include "normalize/gradient.h"
+#include "normalize/columns.h"
 #include "recipes.h"
 
-#define DEFINE_OUTPUT(...) DEFINE_KERNEL(write_lines, __VA_ARGS__)
+/* The sums of a uniform weight go along each line, even where its rows lie across. */
+INLINE void write_tile(const Tile *tile, const Recipe *recipe) {
+  if (has(recipe, OP_DY) && (recipe->uniform || !recipe->across))
+    write_gradient_lines(tile, recipe);
+  else if (recipe->across)
+    write_columns(tile, recipe);
+  else
+    write_lines(tile, recipe);
+}
+
+#define DEFINE_OUTPUT(...) DEFINE_KERNEL(write_tile, __VA_ARGS__)
 OUTPUT_RECIPES(DEFINE_OUTPUT)
 const Kernel OWN(outputs)[] = {OUTPUT_RECIPES(LIST_KERNEL) END_OF_LIST};
 
-#define DEFINE_GRADIENT(...) DEFINE_KERNEL(write_gradients, __VA_ARGS__)
-GRADIENT_RECIPES(DEFINE_GRADIENT)
+GRADIENT_RECIPES(DEFINE_OUTPUT)
 const Kernel OWN(gradients)[] = {GRADIENT_RECIPES(LIST_KERNEL) END_OF_LIST};

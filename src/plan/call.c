@@ -18,6 +18,7 @@ static bool y_can_hold_s(const Call *call) {
 }
 
 void normops_place_s(Call *call) {
+  call->returns_s = takes(call, OP_S);
   if (call->type[OP_S] == working_type(call))
     call->flags &= ~NORMOPS_UNROUNDED_SUM;
   if (!takes(call, OP_S) && y_can_hold_s(call))

@@ -44,7 +44,8 @@ typedef struct {
   uint8_t type[OPERANDS];
   normops_dtype rounding; /* of z, or 0 */
   bool in_double;
-  bool dense; /* one axis of contiguous rows, whose parameters are the same for all */
+  bool returns_s; /* there is a residual_out */
+  bool dense;     /* one axis of contiguous rows, whose parameters are the same for all */
   char *data[OPERANDS];
   size_t rows, cols;
   size_t block_length; /* of q */

@@ -4,7 +4,6 @@ enum {
   MIN_LINE = 16,         /* shorter lines are joined into longer ones, */
   MIN_ALONE = 256,       /* and these too, where that costs nothing for each line */
   MIN_SHARING_LINES = 8, /* which repay laying out a line's scales and parameters */
-  MIN_NARROW_ROWS = 16,  /* which repay transposing */
   MIN_SEGMENT = 32,      /* shorter ones do not repay a fold of their own */
   MIN_PIXEL_STRIDE = 16, /* closer pixels have too few channels to fill a register */
 };
@@ -154,15 +153,17 @@ void normops_route_sums(Route *route, const Call *call, size_t rows, size_t lane
     route_across(route, call, rows, pixel_axis, layout.pixel_axes, operands);
     return;
   }
-  if (layout.order == WHOLE_ROW && call->cols <= lanes && rows >= MIN_NARROW_ROWS) {
+  if (layout.order == WHOLE_ROW && call->cols <= lanes && rows % lanes == 0) {
     route_across(route, call, rows, first, end - first, operands);
     route->narrow = true;
     return;
   }
-  /* Backward, a segment with one weight need not load it. */
+  /* A segment with one weight, or one residual, need not load it. But an s that the caller gets is
+   * summed as the plain norm would sum it. */
+  const int op = takes(call, OP_DY) ? OP_WEIGHT : OP_RESIDUAL;
   int uniform_end = first;
-  if (has_bit(operands, OP_WEIGHT) &&
-      take_axes(call, &uniform_end, pixel_axis, OP_WEIGHT, 0) >= MIN_SEGMENT)
+  if (takes(call, op) && !(op == OP_RESIDUAL && call->returns_s) &&
+      take_axes(call, &uniform_end, pixel_axis, op, 0) >= MIN_SEGMENT)
     end = uniform_end;
   route_along(route, call, rows, end, operands);
 }
@@ -210,7 +211,10 @@ static bool should_join(const Route *route, const Call *call, int next, size_t l
     return false;
   if (length < MIN_LINE)
     return true;
-  if (length >= MIN_ALONE || next + 1 == route->ndim || axes[next + 1].extent < MIN_SHARING_LINES)
+  const size_t scale =
+      operands & PARAMETER_GRADIENTS ? 4 : 1; /* whose sums are then for each element too */
+  if (length * scale >= MIN_ALONE || next + 1 == route->ndim ||
+      axes[next + 1].extent < MIN_SHARING_LINES * scale)
     return false;
   EACH_BIT (op, operands | BIT(OP_ROW))
     if (axes[next + 1].stride[op] &&

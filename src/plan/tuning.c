@@ -26,6 +26,7 @@ typedef struct {
   const Call *call;
   Caches caches;
   bool one_register, is_16_bit, is_fused, in_place, gapless;
+  bool converts; /* y or the weight has another type, which several rows can share the cost of */
   bool is_short, has_whole_rounds; /* a pipeline prefetches and streams only in rounds */
   size_t row_bytes;                /* that the first pass reads */
   uint64_t bytes;
@@ -48,9 +49,12 @@ bool normops_rows_interleave(const Call *call) { return interleaving_step(call) 
 
 /* Such a batch takes a page from each pixel, or less if that lets L2 hold it. */
 static size_t interleaved_rows(const Shape *shape, size_t step) {
-  const size_t most = (PAGE_BYTES + step - 1) / step, least = (most + 15) / 16;
-  const size_t fitting = 2 * (size_t)L2_BATCH_BYTES / shape->row_bytes;
-  return fitting >= least ? fitting : most;
+  const size_t most = (PAGE_BYTES + step - 1) / step, least = (most + 3) / 4;
+  const size_t fitting = (size_t)L2_BATCH_BYTES / shape->row_bytes;
+  return has_flag(shape->call, NORMOPS_GIVEN_STATS) && !takes(shape->call, OP_DY)
+             ? larger(fitting, most)
+         : fitting >= least || least == 1 ? fitting
+                                          : most;
 }
 
 /* A third of L1 leaves room for y and the parameters. */
@@ -85,7 +89,8 @@ static size_t tune_wide(Tuning *tuning, const Shape *shape, size_t batch_bytes) 
 
 /* A pipeline gains 1.2 to 1.4x for rows in L2. 16-bit rows have the choice of going abreast. */
 static size_t tune_near(Tuning *tuning, const Shape *shape) {
-  const size_t batch_bytes = shape->is_16_bit ? L2_BATCH_BYTES : shape->caches.l1_bytes / 2;
+  const size_t batch_bytes =
+      shape->is_16_bit || shape->converts ? L2_BATCH_BYTES : shape->caches.l1_bytes / 2;
   const size_t run = shape->call->axes[0].extent, run_bytes = run * shape->row_bytes;
   if (run_bytes <= SMALL_BYTES || run < MIN_PIPELINE_ROWS ||
       (shape->is_16_bit && (shape->is_short || crowds_l1(shape) ||
@@ -150,11 +155,24 @@ static size_t tune_far(Tuning *tuning, const Shape *shape) {
   return batch_bytes;
 }
 
+/* Rows that add to the same elements of dweight and dbias share one update of those. */
+static size_t gradient_rows(const Shape *shape) {
+  const Call *call = shape->call;
+  bool share = false;
+  EACH_BIT (op, call->summed)
+    share |= !call->axes[0].stride[op] && call->axes[call->kept_axes].stride[op];
+  const size_t sharing =
+      smaller(MIN_ROWS_SHARING_SUMS, 2 * (size_t)L2_BATCH_BYTES / shape->row_bytes);
+  return larger(L2_BATCH_BYTES / shape->row_bytes, share ? sharing : 1);
+}
+
 static Shape shape_of(const Call *call, Caches caches, bool one_register, size_t real_size) {
   const int s = source_of_s(call);
   const size_t size = (size_t)element_size(call, s), lanes = CACHE_LINE / real_size;
   Shape shape = {.call = call, .caches = caches, .one_register = one_register};
   shape.is_16_bit = size == 2;
+  EACH_BIT (op, call->present & (BIT(OP_Y) | PARAMETERS))
+    shape.converts |= call->type[op] != call->type[s];
   shape.is_fused = takes(call, OP_X);
   EACH_BIT (op, takes(call, OP_Y) ? call->present & (BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL) |
                                                      BIT(OP_BIAS) | BIT(OP_GATE))
@@ -185,8 +203,7 @@ void normops_tune(Tuning *tuning, const Call *call, Caches caches, bool one_regi
   if (step)
     rows = interleaved_rows(&shape, step);
   else if (takes(call, OP_DY)) /* dweight's bits depend on this, so the machine has no say */
-    rows = larger(L2_BATCH_BYTES / 4 / shape.row_bytes,
-                  smaller(MIN_ROWS_SHARING_SUMS, 4 * (size_t)L2_BATCH_BYTES / shape.row_bytes));
+    rows = gradient_rows(&shape);
   else
     rows = (tuning->far ? tune_far(tuning, &shape) : tune_near(tuning, &shape)) / shape.row_bytes;
   const bool goes_across = normops_sums_by_channel(call) || call->cols * real_size <= CACHE_LINE;

@@ -2,6 +2,7 @@
 
 static void use_kernels(Batch *batch, const Kernels *kernels) {
   batch->kernels = batch->sum.kernels = batch->sum_again.kernels = batch->output.kernels = kernels;
+  batch->direct.known = false;
   batch->sum.rows = batch->sum_again.rows = batch->output.rows = 0;
 }
 
@@ -13,9 +14,9 @@ void normops_start_batches(Batch *batch, const Call *call, const Kernels *kernel
   batch->rows.planes = workspace->bytes;
   batch->constants = constants_of(call);
   batch->is_redo = batch->had_doubts = false;
-  batch->pipeline = NULL;
   batch->sums = NULL;
   normops_tune(&batch->tuning, call, normops_caches(), kernels->one_register, kernels->real_size);
+  batch->tuning.stream &= kernels->streams;
 }
 
 void normops_find_rows(Batch *batch, size_t position, size_t end) {
@@ -36,16 +37,18 @@ void normops_find_rows(Batch *batch, size_t position, size_t end) {
   }
   batch->position = position;
   batch->rows.count = smaller(batch->run, batch->tuning.batch_rows);
+  if (call->cols <= batch->kernels->lanes &&
+      batch->rows.count > batch->kernels->lanes) /* narrow rows go in whole registers */
+    batch->rows.count &= ~(batch->kernels->lanes - 1);
   batch->rows.recentred = false;
 }
 
-Rows normops_rows_from(const Batch *batch, size_t first, size_t count) {
-  Rows rows = batch->rows;
+void normops_select_rows(Rows *rows, const Batch *batch, size_t first, size_t count) {
   EACH_BIT (op, batch->call->present)
-    rows.data[op] += (ptrdiff_t)first * batch->call->axes[0].stride[op];
-  rows.planes += first * batch->kernels->real_size;
-  rows.count = count;
-  return rows;
+    rows->data[op] = batch->rows.data[op] + (ptrdiff_t)first * batch->call->axes[0].stride[op];
+  rows->planes = batch->rows.planes + first * batch->kernels->real_size;
+  rows->count = count;
+  rows->recentred = batch->rows.recentred;
 }
 
 void normops_pad_planes(const Batch *batch, int first, int count) {

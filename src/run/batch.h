@@ -5,7 +5,6 @@
 
 #include "pass.h"
 #include "plan/tuning.h"
-#include <math.h>
 
 typedef struct {
   const Call *call;
@@ -19,7 +18,11 @@ typedef struct {
   size_t run;      /* rows from there on that lie at even strides, as far as they are ours */
   bool is_redo;    /* of rows that float lanes could not be trusted with; any s is stored already */
   bool had_doubts; /* about the last batch, which foretells more */
-  const Pipeline *pipeline;
+  struct {
+    bool known;
+    const Kernel *sum, *output; /* NULL unless they take all operands as they lie */
+    const Pipeline *pipeline;
+  } direct; /* forward's, for whole rows */
   Pass sum, sum_again, output;
 } Batch;
 
@@ -41,7 +44,7 @@ void normops_run_rows(const Call *call, const Kernels *kernels, size_t first, si
                       BatchStep *step, char *const *sums);
 
 /* Some of a batch's rows. */
-Rows normops_rows_from(const Batch *batch, size_t first, size_t count);
+void normops_select_rows(Rows *rows, const Batch *batch, size_t first, size_t count);
 
 INLINE Constants constants_of(const Call *call) {
   const bool clamps = has_flag(call, NORMOPS_L2_CLAMP);

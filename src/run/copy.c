@@ -2,8 +2,6 @@
 #include "copy.h"
 #include <string.h>
 
-typedef struct Span Span;
-
 enum { VECTOR = 16 };
 typedef uint16_t vector2 __attribute__((vector_size(VECTOR)));
 typedef uint32_t vector4 __attribute__((vector_size(VECTOR)));
@@ -85,8 +83,9 @@ INLINE void transpose(char *to, const char *from, Span inner, Span outer, size_t
 }
 
 /* Each line is one element, repeated. */
-INLINE void fill(char *to, const char *from, size_t bytes, Span outer, size_t size) {
-  const size_t last = bytes > VECTOR ? bytes - VECTOR : 0;
+INLINE void fill(char *to, const char *from, size_t bytes, Span outer, size_t size, bool is_long) {
+  const size_t last = is_long ? bytes - VECTOR : 0;
+
   for (ptrdiff_t j = 0; j < (ptrdiff_t)outer.count; j++) {
     union {
       uint16_t two;
@@ -97,7 +96,7 @@ INLINE void fill(char *to, const char *from, size_t bytes, Span outer, size_t si
     const vector8 copies = size == 2   ? (vector8)((vector2){0} + element.two)
                            : size == 4 ? (vector8)((vector4){0} + element.four)
                                        : (vector8){0} + element.eight;
-    for (size_t at = 0; at < last; at += VECTOR)
+    for (size_t at = 0; is_long && at < last; at += VECTOR)
       memcpy(to + j * outer.to + at, &copies, VECTOR);
     memcpy(to + j * outer.to + last, &copies, VECTOR);
   }
@@ -137,8 +136,10 @@ INLINE void copy_plane(char *to, const char *from, Span inner, Span outer, size_
   const bool packs = (size_t)inner.to == size;
   if (packs && (size_t)inner.from == size && inner.count > 1)
     copy_lines(to, from, bytes, outer);
-  else if (packs && inner.from == 0 && (bytes >= VECTOR || may_overrun))
-    fill(to, from, bytes, outer, size);
+  else if (packs && inner.from == 0 && bytes > VECTOR)
+    fill(to, from, bytes, outer, size, true);
+  else if (packs && inner.from == 0 && (bytes == VECTOR || may_overrun))
+    fill(to, from, bytes, outer, size, false);
   else if (packs && (size_t)outer.from == size)
     transpose(to, from, inner, outer, size);
   else
@@ -146,29 +147,28 @@ INLINE void copy_plane(char *to, const char *from, Span inner, Span outer, size_
 }
 
 void normops_copy(const Box *box, size_t size, bool into_strip) {
-  Span spans[3] = {{1, 0, 0}, {1, 0, 0}, {1, 0, 0}};
+  static const Span none = {1, 0, 0};
+  const Span *spans[3] = {&none, &none, &none};
   for (int i = 0, used = 0; i < 3; i++)
     if (box->spans[i].count > 1)
-      spans[used++] = box->spans[i];
-  /* Of the two outer spans, the plane takes the one that lets it transpose, or else the longer. */
-  const bool is_strided = spans[0].from && (size_t)spans[0].from != size;
-  const bool swaps = is_strided && (size_t)spans[2].from == size ? true
-                     : is_strided && (size_t)spans[1].from == size
-                         ? false
-                         : spans[2].count > 2 * spans[1].count;
-  const Span outer = spans[1 + swaps], last = spans[2 - swaps];
-  const bool may_overrun = into_strip && last.count == 1 &&
-                           (outer.count == 1 || (size_t)outer.to == spans[0].count * size);
-  const bool is_dense = into_strip && !swaps && (size_t)outer.to == spans[0].count * size &&
-                        (size_t)last.to == outer.count * (size_t)outer.to;
+      spans[used++] = &box->spans[i];
+  /* Of the two outer spans, a plane takes the one that lets it transpose, or else the longer. */
+  const Span inner = *spans[0];
+  bool swaps = spans[2]->count > 2 * spans[1]->count;
+  if (inner.from && (size_t)inner.from != size)
+    swaps = (size_t)spans[2]->from == size || (swaps && (size_t)spans[1]->from != size);
+  const Span outer = *spans[1 + swaps], last = *spans[2 - swaps];
+  const bool may_overrun = into_strip &&
+                           (outer.count == 1 || (size_t)outer.to == inner.count * size) &&
+                           (last.count == 1 || (size_t)last.to == outer.count * (size_t)outer.to);
   for (ptrdiff_t k = 0; k < (ptrdiff_t)last.count; k++) {
     char *to = box->to + k * last.to;
     const char *from = box->from + k * last.from;
     if (size == 2)
-      copy_plane(to, from, spans[0], outer, 2, may_overrun || is_dense);
+      copy_plane(to, from, inner, outer, 2, may_overrun);
     else if (size == 4)
-      copy_plane(to, from, spans[0], outer, 4, may_overrun || is_dense);
+      copy_plane(to, from, inner, outer, 4, may_overrun);
     else
-      copy_plane(to, from, spans[0], outer, 8, may_overrun || is_dense);
+      copy_plane(to, from, inner, outer, 8, may_overrun);
   }
 }

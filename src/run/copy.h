@@ -4,14 +4,16 @@
 
 #include "platform/compiler.h"
 
-/* Elements on up to three axes. Strides are in bytes. */
+typedef struct {
+  size_t count;
+  ptrdiff_t to, from; /* strides in bytes */
+} Span;
+
+/* Elements on up to three axes. */
 typedef struct {
   char *to;
   const char *from;
-  struct Span {
-    size_t count;
-    ptrdiff_t to, from;
-  } spans[3];
+  Span spans[3];
 } Box;
 
 /* A copy into a strip goes in the order of its addresses, and may write this far past the end. */

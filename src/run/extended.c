@@ -110,10 +110,8 @@ static void take_tile(const Tile *tile, bool writes) {
       dx = times(row->per_gz == 0 ? dx : plus(dx, negated(times(z, mean_gz))), row->rstd);
       output(tile, OP_DX, line, at,
              tile->data[OP_DRESIDUAL] ? plus(dx, input(tile, OP_DRESIDUAL, line, at)) : dx);
-      if (tile->data[OP_DWEIGHT])
-        output(tile, OP_DWEIGHT, line, at, plus(input(tile, OP_DWEIGHT, line, at), times(dy, z)));
-      if (tile->data[OP_DBIAS])
-        output(tile, OP_DBIAS, line, at, plus(input(tile, OP_DBIAS, line, at), dy));
+      output(tile, OP_DWEIGHT, line, at, plus(input(tile, OP_DWEIGHT, line, at), times(dy, z)));
+      output(tile, OP_DBIAS, line, at, plus(input(tile, OP_DBIAS, line, at), dy));
     }
   }
 }

@@ -29,7 +29,8 @@ INLINE void add_addends(Recipe *recipe, const Call *call) {
 
 INLINE void tile_of_whole_rows(Tile *tile, const Call *call, char *const *data, size_t rows,
                                const char *planes) {
-  EACH_BIT (op, call->present & (BIT(TYPED_OPERANDS) - 1)) {
+  UNROLLED
+  for (int op = 0; op <= OP_RESIDUAL; op++) { /* absent or not, which is quicker */
     tile->data[op] = data[op];
     tile->stride[op] = call->axes[0].stride[op];
   }
@@ -43,21 +44,41 @@ INLINE void tile_of_whole_rows(Tile *tile, const Call *call, char *const *data, 
   tile->recentred = tile->resume = tile->stream = tile->alternates = false;
 }
 
-static const Pipeline *find_pipeline(const Batch *batch) {
+INLINE const Kernel *find_sum(const Call *call, const Kernels *kernels) {
+  Recipe recipe = {.type = {[OP_S] = call->type[OP_S]}, .mean = call->kind == NORMOPS_LAYER};
+  add_addends(&recipe, call);
+  return find_kernel(kernels->lists[SUMS], &recipe);
+}
+
+/* Whole rows need no passes if there are kernels for just their recipe. */
+static void find_direct_kernels(Batch *batch) {
   const Call *call = batch->call;
-  const size_t lanes = batch->kernels->lanes;
+  const Kernels *kernels = batch->kernels;
   Recipe recipe;
-  if (call->cols > TERMS_PER_CHUNK * lanes || call->cols <= lanes ||
-      !describe_whole_rows(call, &recipe))
-    return NULL;
+  batch->direct.known = true;
+  batch->direct.sum = batch->direct.output = NULL;
+  batch->direct.pipeline = NULL;
+  if (batch->is_redo || call->cols <= kernels->lanes || !describe_whole_rows(call, &recipe))
+    return;
+  batch->direct.output = find_kernel(kernels->lists[OUTPUTS], &recipe);
+  if (call->cols > TERMS_PER_CHUNK * kernels->lanes)
+    return;
+  batch->direct.sum = find_sum(call, kernels);
   add_addends(&recipe, call);
   recipe.streams = batch->tuning.pipeline.streams;
-  return batch->kernels->find_pipeline(&recipe);
+  if (batch->tuning.pipeline.lag)
+    batch->direct.pipeline = kernels->find_pipeline(&recipe);
+}
+
+INLINE void sum_directly(const Kernels *kernels, const Kernel *sum, Tile *tile) {
+  tile->sums = plane(tile->scales, SUM + 1);
+  sum->run(tile);
+  kernels->fold(tile->sums, tile->lines, 1 + sum->recipe.mean, plane(tile->scales, SQUARES));
 }
 
 /* Sends the run through the pipeline for as long as its rows are ordinary, and leaves the batch at
  * the few that are summed but not yet written. The batch has as many now, with trusted scales. */
-static void run_pipeline(Batch *batch) {
+OUT_OF_LINE void run_pipeline(Batch *batch) {
   const Call *call = batch->call;
   const size_t lag = batch->rows.count, plane_rows = PLANE_BYTES / batch->kernels->real_size;
   const bool has_statistics = call->present & STATISTICS;
@@ -68,7 +89,7 @@ static void run_pipeline(Batch *batch) {
   tile.alternates = batch->tuning.pipeline.alternates;
   tile.stream = batch->tuning.stream;
   const size_t turns = (has_statistics ? smaller(batch->run, plane_rows) : batch->run) - lag;
-  const size_t written = batch->pipeline->run(&tile, &batch->constants, turns);
+  const size_t written = batch->direct.pipeline->run(&tile, &batch->constants, turns);
 
   const int sums = 1 + batch->constants.mean;
   double last[2][3];
@@ -91,32 +112,45 @@ static void run_pipeline(Batch *batch) {
 }
 
 /* Statistics come last, as they may replace x. */
-static void write_rows(Batch *batch, const Rows *rows) {
-  normops_write_output(batch, rows);
-  if (batch->call->present & STATISTICS)
+INLINE void write_rows(Batch *batch, const Rows *rows) {
+  const Call *call = batch->call;
+  if (batch->direct.output) {
+    Tile tile;
+    tile_of_whole_rows(&tile, call, rows->data, rows->count, rows->planes);
+    tile.recentred = rows->recentred;
+    tile.stream = batch->tuning.stream;
+    tile.ahead = batch->tuning.far ? batch->rows.count * (uintptr_t)tile.stride[OP_S] : 0;
+    write_aligned(batch->kernels, batch->direct.output, &tile,
+                  plane(batch->workspace->bytes, VARIANCE + 1));
+  } else {
+    normops_write_output(batch, rows);
+  }
+  if (call->present & STATISTICS)
     normops_write_statistics(batch, rows);
 }
 
-static void write_ordinary_rows(Batch *batch, const RowSet *hard) {
-  if (is_empty(hard)) {
-    write_rows(batch, &batch->rows);
-    return;
-  }
+OUT_OF_LINE void write_ordinary_rows(Batch *batch, const RowSet *hard) {
   EACH_RANGE (first, end, hard, false, batch->rows.count) {
-    const Rows rows = normops_rows_from(batch, first, end - first);
+    Rows rows;
+    normops_select_rows(&rows, batch, first, end - first);
     write_rows(batch, &rows);
   }
 }
 
-static void find_scales(Batch *batch, RowSet *hard) {
-  if (!batch->pipeline && batch->tuning.pipeline.lag && !(batch->pipeline = find_pipeline(batch)))
-    batch->tuning.pipeline.lag = 0;
+INLINE void find_scales(Batch *batch, RowSet *hard) {
   /* One doubtful row foretells more, and those are quicker in batches. */
   const size_t lag = batch->tuning.pipeline.lag;
-  const bool pipelines = lag && batch->run > lag && !batch->had_doubts;
+  const bool pipelines = batch->direct.pipeline && batch->run > lag && !batch->had_doubts;
   if (pipelines)
     batch->rows.count = lag;
-  normops_sum(batch);
+  if (batch->direct.sum) {
+    Tile tile;
+    tile_of_whole_rows(&tile, batch->call, batch->rows.data, batch->rows.count, batch->rows.planes);
+    tile.ahead = batch->tuning.sum_ahead;
+    sum_directly(batch->kernels, batch->direct.sum, &tile);
+  } else {
+    normops_sum(batch);
+  }
   batch->had_doubts = scale_rows(batch, hard);
   if (pipelines && !batch->had_doubts) {
     run_pipeline(batch);
@@ -128,6 +162,8 @@ static void find_scales(Batch *batch, RowSet *hard) {
 
 static void forward_step(Batch *batch, RowSet *hard) {
   const Call *call = batch->call;
+  if (!batch->direct.known)
+    find_direct_kernels(batch);
   if (has_flag(call, NORMOPS_GIVEN_STATS)) {
     if (takes(call, OP_X) && keeps_s(call) && !batch->is_redo)
       normops_sum(batch); /* for its store of s */
@@ -135,7 +171,10 @@ static void forward_step(Batch *batch, RowSet *hard) {
   } else {
     find_scales(batch, hard);
   }
-  write_ordinary_rows(batch, hard);
+  if (is_empty(hard))
+    write_rows(batch, &batch->rows);
+  else
+    write_ordinary_rows(batch, hard);
 }
 
 OUT_OF_LINE void finish_small_call(const Call *call, const Kernels *kernels, Workspace *workspace,
@@ -144,6 +183,7 @@ OUT_OF_LINE void finish_small_call(const Call *call, const Kernels *kernels, Wor
   normops_start_batches(&batch, call, kernels, workspace);
   normops_find_rows(&batch, 0, call->rows);
   batch.rows.count = call->rows;
+  find_direct_kernels(&batch);
   if (!is_empty(doubtful))
     normops_review(&batch, doubtful);
   write_ordinary_rows(&batch, doubtful);
@@ -154,12 +194,10 @@ OUT_OF_LINE void finish_small_call(const Call *call, const Kernels *kernels, Wor
 /* A call of a few whole rows goes straight to its kernels, if there are such: preparing passes
  * would take as long as they do. */
 OUT_OF_LINE bool run_small_call(const Call *call, const Kernels *kernels) {
-  Recipe recipe,
-      sum_recipe = {.type = {[OP_S] = call->type[OP_S]}, .mean = call->kind == NORMOPS_LAYER};
+  Recipe recipe;
   if (!describe_whole_rows(call, &recipe))
     return false;
-  add_addends(&sum_recipe, call);
-  const Kernel *sum = find_kernel(kernels->lists[SUMS], &sum_recipe);
+  const Kernel *sum = find_sum(call, kernels);
   const Kernel *output = find_kernel(kernels->lists[OUTPUTS], &recipe);
   if (!sum || !output)
     return false;
@@ -167,10 +205,8 @@ OUT_OF_LINE bool run_small_call(const Call *call, const Kernels *kernels) {
   RowSet doubtful;
   Tile tile;
   tile_of_whole_rows(&tile, call, call->data, call->rows, workspace.bytes);
-  tile.sums = plane(workspace.bytes, SUM + 1);
   const Constants constants = constants_of(call);
-  sum->run(&tile);
-  kernels->fold(tile.sums, call->rows, 1 + constants.mean, plane(workspace.bytes, SQUARES));
+  sum_directly(kernels, sum, &tile);
   if (kernels->scale(workspace.bytes, call->rows, &constants, false, &doubtful) ||
       call->present & STATISTICS)
     finish_small_call(call, kernels, &workspace, &doubtful);

@@ -4,17 +4,13 @@
 #include "scales.h"
 #include "walk.h"
 
-/* dweight and dbias are summed in reals over this many lines, or TERMS_PER_BLOCK in each lane. */
-enum { MAX_SUMMED_LINES = 32 };
-
 enum { GRADIENTS_OUT = BIT(OP_DX) | PARAMETER_GRADIENTS };
 
-/* For those of the call's operands, with a kernel from the list. */
-static void prepare(Pass *pass, Batch *batch, size_t rows, const Kernel *list, unsigned operands) {
+static void prepare(Pass *pass, Batch *batch, size_t rows, const Kernel *list) {
   const Call *call = batch->call;
   const Route *route = &pass->route;
   const uint8_t real = (uint8_t)batch->kernels->real;
-  operands &= call->present & (BIT(TILE_OPERANDS) - 1);
+  const unsigned operands = call->present & (BIT(TILE_OPERANDS) - 1);
   normops_start_pass(pass, rows);
   normops_route_output(&pass->route, call, rows, operands, has_bit(operands, OP_DX) ? OP_DX : OP_S);
   const bool may_write_dx = has_bit(operands, OP_DX) && lies_in_lines(pass, OP_DX);
@@ -45,13 +41,10 @@ static void prepare(Pass *pass, Batch *batch, size_t rows, const Kernel *list, u
   const bool uniform = pass->kernel->recipe.uniform;
   Limits limits = {1,        SIZE_MAX, grain_for(route, batch->kernels->lanes),
                    SIZE_MAX, false,    MEAN_GZ + 1};
-  EACH_BIT (op, operands & PARAMETER_GRADIENTS) {
+  EACH_BIT (op, PARAMETER_GRADIENTS)
     normops_reach_output(pass, op, uniform);
-    if (uniform)
-      limits.max_length = TERMS_PER_BLOCK * batch->kernels->lanes;
-    else
-      limits.max_lines = MAX_SUMMED_LINES;
-  }
+  if (uniform && operands & PARAMETER_GRADIENTS) /* for the error of a line's sums */
+    limits.max_length = TERMS_PER_BLOCK * batch->kernels->lanes;
   normops_lay_out(pass, plane(batch->workspace->bytes, G_SUM + 1), batch->workspace, limits);
 }
 
@@ -61,41 +54,41 @@ static void write_piece(const Batch *batch, Piece *piece) {
   Tile tile;
   normops_fill_tile(&tile, piece, false, MEAN_GZ + 1);
   set_operand(&tile, OP_DX, writes_dx ? in_tensor(piece, OP_DX) : in_work(piece));
-  tile.data[OP_DRESIDUAL] = tile.data[OP_DWEIGHT] = tile.data[OP_DBIAS] = NULL;
-  if (has_bit(pass->operands, OP_DRESIDUAL))
-    set_operand(&tile, OP_DRESIDUAL, fetch(piece, OP_DRESIDUAL));
-  EACH_BIT (op, pass->operands & PARAMETER_GRADIENTS) {
+  set_operand(&tile, OP_DRESIDUAL,
+              takes(batch->call, OP_DRESIDUAL) ? fetch(piece, OP_DRESIDUAL) : (Lines){NULL, 0});
+  EACH_BIT (op, PARAMETER_GRADIENTS) {
     const Access *access = &pass->access[op];
     set_operand(&tile, op, in_strip(piece, access->strip, access->shape));
-    if (access->shape != UNIFORM)
+    if (access->shape == WHOLE || (access->shape == SHARED && piece->starts_block))
       memset(access->strip, 0,
              (access->shape == WHOLE ? piece->lines : 1) * piece->length * access->size);
   }
-  if (pass->route.across) {
+  if (batch->tuning.far) {
     tile.ahead = distance_ahead(batch, pass, OP_S);
     tile.y_ahead = distance_ahead(batch, pass, OP_DX);
   }
   pass->kernel->run(&tile);
-  EACH_BIT (op, pass->operands & GRADIENTS_OUT)
-    if (!pass->access[op].in_place)
+  EACH_BIT (op, pass->kernel == normops_extended_sums ? 0 : pass->operands & GRADIENTS_OUT)
+    if (!pass->access[op].in_place && (pass->access[op].shape != SHARED || piece->ends_block))
       normops_store(piece, op, (Lines){tile.data[op], tile.stride[op]});
 }
 
 static void write_gradients(Batch *batch, const Rows *rows) {
   if (!fit_to_rows(&batch->output, rows->count))
-    prepare(&batch->output, batch, rows->count, batch->kernels->lists[GRADIENTS], ~0U);
+    prepare(&batch->output, batch, rows->count, batch->kernels->lists[GRADIENTS]);
   walk(batch, &batch->output, rows, write_piece);
 }
 
 /* The same pass twice, with scalar kernels: for the sums of g, and then for the gradients. */
 OUT_OF_LINE void write_in_extended_range(Batch *batch, size_t index) {
   ExtendedRow row;
-  Rows alone = normops_rows_from(batch, index, 1);
+  Rows alone;
+  normops_select_rows(&alone, batch, index, 1);
   normops_start_extended(&row, batch->call, &batch->constants, alone.planes);
   alone.planes = (char *)&row;
-  prepare(&batch->output, batch, 1, normops_extended_sums, ~(unsigned)GRADIENTS_OUT);
+  prepare(&batch->output, batch, 1, normops_extended_sums);
   walk(batch, &batch->output, &alone, write_piece);
-  prepare(&batch->output, batch, 1, normops_extended_gradients, ~0U);
+  prepare(&batch->output, batch, 1, normops_extended_gradients);
   walk(batch, &batch->output, &alone, write_piece);
   batch->output.rows = 0;
 }
@@ -121,7 +114,8 @@ void normops_backward_step(Batch *batch, RowSet *hard) {
     normops_review(batch, hard);
   add_doubts(batch, hard, frozen);
   EACH_RANGE (first, end, hard, false, rows) {
-    const Rows ordinary = normops_rows_from(batch, first, end - first);
+    Rows ordinary;
+    normops_select_rows(&ordinary, batch, first, end - first);
     write_gradients(batch, &ordinary);
   }
   if (batch->kernels->real == NORMOPS_F64) {

@@ -50,7 +50,7 @@ static void prepare(Pass *pass, Batch *batch, size_t rows) {
   normops_start_pass(pass, rows);
   normops_route_output(&pass->route, call, rows, call->present & operands,
                        takes(call, OP_Y) ? OP_Y : source_of_s(call));
-  const normops_dtype s_type = computes_s ? normops_compute_s(pass) : call->type[OP_S];
+  const normops_dtype s_type = computes_s ? normops_reach_addends(pass) : call->type[OP_S];
   if (has_y_or_q)
     choose_kernels(pass, s_type);
   pass->stores_s = has_flag(call, NORMOPS_UNROUNDED_SUM);
@@ -60,7 +60,7 @@ static void prepare(Pass *pass, Batch *batch, size_t rows) {
   Limits limits = {1, SIZE_MAX, 0, SIZE_MAX, false, SHIFT + 1};
   limits.grain = grain_for(&pass->route, batch->kernels->lanes);
   if (takes(call, OP_Q)) {
-    limits.wants_whole_lines = call->block_length * batch->kernels->real_size > 4096;
+    limits.wants_whole_lines = true;
     limits.grain = call->block_length;
   }
   char *start = plane(batch->workspace->bytes, VARIANCE + 1);
@@ -76,12 +76,12 @@ static void compute_y(const Batch *batch, Piece *piece, bool stores_s) {
   Tile tile;
   normops_fill_tile(&tile, piece, stores_s, SHIFT + 1);
   set_operand(&tile, OP_Y, pass->after ? in_work(piece) : y);
-  if ((batch->tuning.far || pass->route.across) && keeps_s(batch->call)) {
+  if (batch->tuning.far && keeps_s(batch->call)) {
     tile.ahead = distance_ahead(batch, pass, OP_S);
     tile.y_ahead = pass->after ? 0 : distance_ahead(batch, pass, OP_Y);
   }
   if (writes_y && !pass->after) {
-    tile.stream = batch->tuning.stream && batch->kernels->streams;
+    tile.stream = batch->tuning.stream && !pass->route.across;
     tile.ahead = tile.stream && !tile.ahead ? CACHE_LINE : tile.ahead;
     write_aligned(batch->kernels, pass->kernel, &tile,
                   plane(batch->workspace->bytes, VARIANCE + 1));
@@ -95,7 +95,7 @@ static void compute_y(const Batch *batch, Piece *piece, bool stores_s) {
 static void write_piece(const Batch *batch, Piece *piece) {
   const Pass *pass = piece->pass;
   if (!pass->kernel) {
-    normops_fetch_s(piece, true);
+    normops_compute_s(piece, true);
     return;
   }
   compute_y(batch, piece, true);
@@ -118,7 +118,11 @@ static void quantize(const Batch *batch, const Piece *piece, const Range *range)
   const ptrdiff_t *row = call->axes[0].stride, *step = call->axes[call->kept_axes].stride;
   const ptrdiff_t line = (ptrdiff_t)piece->line,
                   block = (ptrdiff_t)(piece->element / call->block_length);
+  const Places absent = {NULL, 0, 0};
   Blocks blocks = {.values = as_floats(piece),
+                   .q = absent,
+                   .scale = absent,
+                   .zero = absent,
                    .lines = piece->lines,
                    .blocks = range ? 1 : piece->length / call->block_length,
                    .block_length = range ? piece->length : call->block_length,

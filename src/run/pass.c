@@ -34,7 +34,8 @@ static void reach(Pass *pass, int op, normops_dtype type, bool uniform, bool add
   access->in_place = !access->copied && !access->widen;
   if (access->in_place)
     return;
-  if (op == OP_S || op == OP_X) {
+  /* A kernel can widen s in place only if it goes line by line. */
+  if (op == OP_X || (op == OP_S && !(route->across && type != pass->kernels->real))) {
     pass->needs_work = true;
     return;
   }
@@ -51,20 +52,24 @@ void normops_reach_inputs(Pass *pass) {
   const Recipe *recipe = &pass->kernel->recipe;
   const bool computes_s = pass->gate_first || pass->add;
   const bool lacks_offset = pass->call->weight_offset != 0 && !recipe->offset;
-  for (int op = 0; op < TYPED_OPERANDS; op++)
-    if (recipe->type[op] && op != OP_Y && !(op == OP_S && computes_s && !keeps_s(pass->call)))
-      reach(pass, op, recipe->type[op], recipe->uniform && has_bit(PARAMETERS, op),
-            op == OP_WEIGHT && lacks_offset);
+  pass->inputs = 0;
+  for (int op = OP_WEIGHT; op < TYPED_OPERANDS; op++)
+    pass->inputs |= (unsigned)(recipe->type[op] != 0) << op;
+  EACH_BIT (op, pass->inputs | (computes_s && !keeps_s(pass->call) ? 0 : BIT(OP_S)))
+    reach(pass, op, recipe->type[op], recipe->uniform && has_bit(PARAMETERS, op),
+          op == OP_WEIGHT && lacks_offset);
 }
 
 void normops_reach_output(Pass *pass, int op, bool uniform) {
-  const bool shares = has_bit(pass->call->summed, op) && !line_stride(&pass->route, op);
+  const bool is_wanted = takes(pass->call, op);
+  const bool shares =
+      !is_wanted || (has_bit(pass->call->summed, op) && !line_stride(&pass->route, op));
   pass->access[op] = (Access){.size = (uint8_t)pass->kernels->real_size,
                               .shape = uniform  ? UNIFORM
                                        : shares ? SHARED
                                                 : WHOLE,
                               .copied = uniform || !lies_in_lines(pass, op)};
-  pass->operands |= BIT(op);
+  pass->operands |= is_wanted ? BIT(op) : 0;
   if (pass->access[op].copied || has_bit(PARAMETER_GRADIENTS, op))
     pass->staged |= BIT(op);
 }
@@ -80,7 +85,7 @@ static const Kernel *choose_binary(Pass *pass, Stage stage, normops_dtype first,
   return kernel;
 }
 
-normops_dtype normops_compute_s(Pass *pass) {
+normops_dtype normops_reach_addends(Pass *pass) {
   const Call *call = pass->call;
   const normops_dtype x = call->type[OP_X], real = pass->kernels->real;
   if (has_flag(call, NORMOPS_GATE_FIRST))

@@ -41,6 +41,7 @@ typedef struct {
   Route route;
   unsigned operands;              /* those that it reaches */
   unsigned staged;                /* and of those, the ones with a strip of their own */
+  unsigned inputs;                /* of the main kernel, beside s */
   const Kernel *gate_first, *add; /* compute s */
   const Kernel *kernel;
   const Kernel *after; /* the gate or activation that follows */
@@ -83,7 +84,7 @@ INLINE bool fit_to_rows(Pass *pass, size_t rows) {
 void normops_start_pass(Pass *pass, size_t rows);
 
 /* Has the pass compute s, and returns the type that it then has. */
-normops_dtype normops_compute_s(Pass *pass);
+normops_dtype normops_reach_addends(Pass *pass);
 
 /* A kernel takes the operand in that type. An absent weight or bias is neutral. */
 void normops_reach(Pass *pass, int op, normops_dtype type, bool uniform);
@@ -91,7 +92,7 @@ void normops_reach(Pass *pass, int op, normops_dtype type, bool uniform);
 /* The same for what the main kernel reads, but for an s that is computed. */
 void normops_reach_inputs(Pass *pass);
 
-/* Reals are stored to the operand. */
+/* Reals are stored to the operand. An absent dweight or dbias still gets a strip. */
 void normops_reach_output(Pass *pass, int op, bool uniform);
 
 /* Sizes the pieces so that the strips fit between `start` and the workspace's end. */

@@ -25,12 +25,15 @@ void normops_place(Piece *piece, size_t line, size_t lines, size_t element, size
   piece->element = element;
   piece->length = length;
   piece->phase = 0;
-  if (!(line | element)) {
-    memset(piece->offset, 0, sizeof piece->offset);
+  const int split = route->element_axes;
+  if ((split == 1 || !element) &&
+      (line < route->axes[split].extent)) { /* the usual, without a divide */
+    const ptrdiff_t *along = route->axes[0].stride, *down = route->axes[split].stride;
+    EACH_BIT (op, operands)
+      piece->offset[op] = (ptrdiff_t)element * along[op] + (ptrdiff_t)line * down[op];
     return;
   }
   size_t index[MAX_AXES + 1];
-  const int split = route->element_axes;
   find_indices(route->axes, split, element, index);
   find_indices(route->axes + split, route->ndim - split, line, index + split);
   EACH_BIT (op, operands)
@@ -53,59 +56,70 @@ static bool is_held(Piece *piece, int op, ptrdiff_t offset, size_t length) {
 typedef enum { GATHER, SCATTER, ACCUMULATE } Movement;
 
 /* The box's `to` has doubles, and may not vary on a span. */
-static void accumulate_box(const Kernels *kernels, Box box) {
-  Accumulation sums = {.count = 1, .terms = 1};
-  struct Span *terms = NULL, *totals = NULL;
-  for (struct Span *span = box.spans; span != box.spans + 3; span++) {
-    if (span->count > 1 && span->to == 0 && (!terms || span->count > terms->count))
+static void accumulate_box(const Kernels *kernels, Box *box) {
+  const int shift = __builtin_ctz((unsigned)kernels->real_size);
+  Span *spans = box->spans, none = {1, 0, 0}, *terms = &none, *totals = &none;
+  for (Span *span = spans; span != spans + 3; span++) {
+    if (span->to == 0 && span->count > terms->count)
       terms = span;
-    if (span->count > 1 && span->to != 0 && !totals)
+    if (span->to != 0 && span->count > 1 && totals == &none)
       totals = span;
   }
-  if (terms) {
-    sums.terms = terms->count;
-    sums.term_step = (size_t)terms->from / kernels->real_size;
-    terms->count = 1;
-  }
-  if (totals) {
-    sums.count = totals->count;
-    sums.step = (size_t)totals->from / kernels->real_size;
-    sums.stride = totals->to / (ptrdiff_t)sizeof(double);
-    totals->count = 1;
-  }
-  const struct Span *spans = box.spans;
+  Accumulation sums = {NULL,
+                       NULL,
+                       NULL,
+                       totals->count,
+                       terms->count,
+                       (size_t)totals->from >> shift,
+                       (size_t)terms->from >> shift,
+                       totals->to / (ptrdiff_t)sizeof(double)};
+  terms->count = totals->count = 1;
   for (ptrdiff_t k = 0; k < (ptrdiff_t)spans[2].count; k++)
     for (ptrdiff_t j = 0; j < (ptrdiff_t)spans[1].count; j++)
       for (ptrdiff_t i = 0; i < (ptrdiff_t)spans[0].count; i++) {
         sums.totals =
-            (double *)(void *)(box.to + k * spans[2].to + j * spans[1].to + i * spans[0].to);
-        sums.values = (char *)box.from + k * spans[2].from + j * spans[1].from + i * spans[0].from;
+            (double *)(void *)(box->to + k * spans[2].to + j * spans[1].to + i * spans[0].to);
+        sums.values = (char *)box->from + k * spans[2].from + j * spans[1].from + i * spans[0].from;
         kernels->accumulate(&sums);
       }
 }
 
-/* The box's `to` is the strip. */
-static void move_box(Movement movement, const Kernels *kernels, Box *box, size_t size) {
-  if (movement != GATHER) {
-    *box = (Box){(char *)box->from, box->to, {box->spans[0], box->spans[1], box->spans[2]}};
-    for (struct Span *span = box->spans; span != box->spans + 3; span++)
-      *span = (struct Span){span->count, span->from, span->to};
-  }
+/* An operand that starts at `data`, and whose strides count `unit` bytes; and its strip. */
+typedef struct {
+  int op, shape;
+  char *data, *strip;
+  ptrdiff_t unit;
+  size_t size; /* of the strip's elements */
+} Transfer;
+
+/* `runs` runs of the first axis from each of `lines` lines, from an offset and a place in the
+ * strip. */
+INLINE void move_box(Movement movement, const Piece *piece, const Transfer *transfer,
+                     ptrdiff_t offset, size_t place, size_t run, size_t runs, size_t lines) {
+  const Route *route = &piece->pass->route;
+  const int op = transfer->op;
+  const ptrdiff_t size = (ptrdiff_t)transfer->size, unit = transfer->unit;
+  const ptrdiff_t own[] = {route->axes[0].stride[op] * unit, route->axes[1].stride[op] * unit,
+                           line_stride(route, op) * unit};
+  const ptrdiff_t packed[] = {size, (ptrdiff_t)run * size,
+                              transfer->shape == UNIFORM ? size : (ptrdiff_t)piece->length * size};
+  char *data = transfer->data + offset * unit, *strip = transfer->strip + place * transfer->size;
+  const bool gathers = movement == GATHER;
+  const ptrdiff_t *to = gathers ? packed : own, *from = gathers ? own : packed;
+  Box box = {gathers ? strip : data,
+             gathers ? data : strip,
+             {{run, to[0], from[0]}, {runs, to[1], from[1]}, {lines, to[2], from[2]}}};
   if (movement == ACCUMULATE)
-    accumulate_box(kernels, *box);
+    accumulate_box(piece->pass->kernels, &box);
   else
-    normops_copy(box, size, movement == GATHER);
+    normops_copy(&box, transfer->size, gathers);
 }
 
-/* Moves a piece of an operand that starts at `data` to or from a strip of some shape. The operand's
- * strides count `unit` bytes, and the strip's elements have `size`. */
-static void move(Movement movement, const Piece *piece, int op, char *data, ptrdiff_t unit,
-                 char *strip, int shape, size_t size) {
+OUT_OF_LINE void move_in_boxes(Movement movement, const Piece *piece, const Transfer *transfer,
+                               size_t lines, size_t length) {
   const Route *route = &piece->pass->route;
   const RouteAxis *along = route->axes, *down = along + route->element_axes;
-  const int line_axes = route->ndim - route->element_axes;
-  const size_t lines = shape == SHARED ? 1 : piece->lines,
-               length = shape == UNIFORM ? 1 : piece->length;
+  const int op = transfer->op, line_axes = route->ndim - route->element_axes;
   const bool even = op == OP_ROW || has_bit(route->even, op);
   size_t line_index[MAX_AXES], index[MAX_AXES];
   for (size_t line = 0, together; line < lines; line += together) {
@@ -118,15 +132,25 @@ static void move(Movement movement, const Piece *piece, int op, char *data, ptrd
       const size_t runs = has_runs ? smaller((length - done) / run, along[1].extent - index[1]) : 1;
       const ptrdiff_t offset = offset_at(down, line_axes, line_index, op) +
                                offset_at(along, route->element_axes, index, op);
-      Box box = {strip + (line * length + done) * size,
-                 data + offset * unit,
-                 {{run, (ptrdiff_t)size, along->stride[op] * unit},
-                  {runs, (ptrdiff_t)(run * size), has_runs ? along[1].stride[op] * unit : 0},
-                  {together, (ptrdiff_t)(length * size), down->stride[op] * unit}}};
-      move_box(movement, piece->pass->kernels, &box, size);
+      move_box(movement, piece, transfer, offset, line * length + done, run, runs, together);
       done += run * runs;
     }
   }
+}
+
+/* Between a piece of an operand and its strip. Most pieces are one box. */
+INLINE void move(Movement movement, const Piece *piece, Transfer transfer) {
+  const Route *route = &piece->pass->route;
+  const size_t lines = transfer.shape == SHARED ? 1 : piece->lines,
+               length = transfer.shape == UNIFORM ? 1 : piece->length;
+  const size_t run = smaller(length, route->axes[0].extent),
+               runs = run == length ? 1 : length / run;
+  if ((transfer.op == OP_ROW || has_bit(route->even, transfer.op)) &&
+      (route->element_axes == 1 || length == 1 ||
+       (route->element_axes == 2 && !piece->phase && run * runs == length)))
+    move_box(movement, piece, &transfer, piece->offset[transfer.op], 0, run, runs, lines);
+  else
+    move_in_boxes(movement, piece, &transfer, lines, length);
 }
 
 /* Lines that lie end to end on both sides are one line to a conversion. */
@@ -179,7 +203,7 @@ Lines normops_stage(Piece *piece, int op) {
   Lines result = access->widen ? (Lines){access->strip, (ptrdiff_t)(length * access->size)} : copy;
   if (access->shape != SHARED || !is_held(piece, op, piece->offset[op], length)) {
     if (access->copied)
-      move(GATHER, piece, op, piece->rows->data[op], 1, copy.data, access->shape, size);
+      move(GATHER, piece, (Transfer){op, access->shape, piece->rows->data[op], copy.data, 1, size});
     if (access->widen) {
       Tile tile;
       tile.offset = working_offset(call);
@@ -201,15 +225,15 @@ void normops_store(const Piece *piece, int op, Lines from) {
   const size_t length = access->shape == UNIFORM ? 1 : piece->length,
                size = (size_t)element_size(call, op);
   if (has_bit(call->summed, op)) {
-    move(ACCUMULATE, piece, op, piece->rows->data[op], 1, from.data, access->shape,
-         kernels->real_size);
+    move(ACCUMULATE, piece,
+         (Transfer){op, access->shape, piece->rows->data[op], from.data, 1, kernels->real_size});
     return;
   }
   const Lines to =
       access->copied ? (Lines){access->strip, (ptrdiff_t)(length * size)} : in_tensor(piece, op);
   normops_convert(kernels, to, call->type[op], from, kernels->real, piece->lines, length);
   if (access->copied)
-    move(SCATTER, piece, op, piece->rows->data[op], 1, to.data, access->shape, size);
+    move(SCATTER, piece, (Transfer){op, access->shape, piece->rows->data[op], to.data, 1, size});
 }
 
 void normops_run_stage(Piece *piece, const Kernel *kernel, Lines from, Lines to, bool as_fp32) {
@@ -227,11 +251,9 @@ void normops_run_stage(Piece *piece, const Kernel *kernel, Lines from, Lines to,
   kernel->run(&tile);
 }
 
-Lines normops_fetch_s(Piece *piece, bool stores) {
+Lines normops_compute_s(Piece *piece, bool stores) {
   const Pass *pass = piece->pass;
   const Call *call = pass->call;
-  if (!pass->gate_first && !pass->add)
-    return fetch(piece, OP_S);
   const bool goes_direct =
       keeps_s(call) && call->type[OP_S] == pass->kernels->real && pass->access[OP_S].in_place;
   const Lines work = in_work(piece), s = goes_direct ? in_tensor(piece, OP_S) : work;
@@ -252,20 +274,26 @@ static const char *spread_scales(Piece *piece, int planes) {
   const size_t size = pass->kernels->real_size;
   if (is_held(piece, OP_ROW, piece->offset[OP_ROW], piece->length))
     return pass->spread;
-  for (int which = piece->rows->recentred ? SCALE : RSTD; which < planes; which++)
+  const bool has_scale = size == sizeof(double) || planes <= RSTD;
+  for (int which = !piece->rows->recentred ? RSTD
+                   : has_scale             ? SCALE
+                                           : CENTRE;
+       which < planes; which++)
     if (which != SHIFT || pass->kernel->recipe.mean)
-      move(GATHER, piece, OP_ROW, plane(piece->rows->planes, which), (ptrdiff_t)size,
-           plane(pass->spread, which), SHARED, size);
+      move(GATHER, piece,
+           (Transfer){OP_ROW, SHARED, plane(piece->rows->planes, which), plane(pass->spread, which),
+                      (ptrdiff_t)size, size});
   return pass->spread;
 }
 
 void normops_fill_tile(Tile *tile, Piece *piece, bool stores_s, int planes) {
   const Pass *pass = piece->pass;
   const Recipe *recipe = &pass->kernel->recipe;
-  set_operand(tile, OP_S, normops_fetch_s(piece, stores_s));
-  for (int op = OP_WEIGHT; op < TYPED_OPERANDS; op++)
-    if (recipe->type[op])
-      set_operand(tile, op, fetch(piece, op));
+  set_operand(tile, OP_S,
+              pass->gate_first || pass->add ? normops_compute_s(piece, stores_s)
+                                            : fetch(piece, OP_S));
+  EACH_BIT (op, pass->inputs)
+    set_operand(tile, op, fetch(piece, op));
   tile->lines = piece->lines;
   tile->length = piece->length;
   tile->scales = pass->spread ? spread_scales(piece, planes)

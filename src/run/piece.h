@@ -14,7 +14,8 @@ typedef struct {
   const Pass *pass;
   const Rows *rows;
   size_t line, lines, element, length;
-  ptrdiff_t offset[OP_ROW + 1]; /* of its first element, by operand */
+  bool starts_block, ends_block; /* of lines, in a walk */
+  ptrdiff_t offset[OP_ROW + 1];  /* of its first element, by operand */
   /* What the strips that lines share, and the spread planes, still hold from the last piece. */
   unsigned holding;
   struct {
@@ -56,8 +57,8 @@ INLINE void set_operand(Tile *tile, int op, Lines lines) {
   tile->stride[op] = lines.stride;
 }
 
-/* Computes s if the pass does. It is stored only if `stores`. */
-Lines normops_fetch_s(Piece *piece, bool stores);
+/* Computes s. It is stored only if `stores`. */
+Lines normops_compute_s(Piece *piece, bool stores);
 
 /* A tile with the main kernel's inputs, and `planes` of scales. */
 void normops_fill_tile(Tile *tile, Piece *piece, bool stores_s, int planes);

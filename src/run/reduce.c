@@ -2,7 +2,7 @@
 #include "reduce.h"
 #include "piece.h"
 
-enum { MAX_STAGED_LINES_ALONG = 16, LINES_AHEAD = 16, GRADIENT_AHEAD_BYTES = 2048 };
+enum { MAX_STAGED_LINES_ALONG = 16, LINES_AHEAD = 2 * LINES_PER_RUN };
 
 /* A chunk is that many elements of that many lines. */
 typedef struct {
@@ -19,9 +19,10 @@ static Chunks chunks_of(const Pass *pass, Workspace *workspace) {
   const size_t lanes = pass->kernels->lanes;
   Chunks chunks = {.sums = sum_count(&pass->kernel->recipe)};
   if (route->across) { /* for same bits, a line is cut between rows */
-    const size_t group = route->length / pass->rows;
+    const size_t group = route->element_axes == 1 ? 1 : route->length / pass->rows;
     chunks.lines = LINES_PER_CHUNK;
-    chunks.length = round_down(PLANE_BYTES / CACHE_LINE * lanes, group);
+    chunks.length = group == 1 ? PLANE_BYTES / CACHE_LINE * lanes
+                               : round_down(PLANE_BYTES / CACHE_LINE * lanes, group);
     chunks.is_whole_row =
         group == 1 && route->line_run == call->cols && call->cols <= LINES_PER_CHUNK;
   } else {
@@ -47,9 +48,9 @@ static void choose_kernel(Pass *pass, bool computes_s, bool recentred) {
                    .recentred = recentred || is_backward,
                    .across = route->across};
   wanted.type[OP_S] = call->type[OP_S];
-  const unsigned addends = BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL);
   if (computes_s && keeps_s(call) && !has_flag(call, NORMOPS_GATE_FIRST) &&
-      (route->contiguous & route->even & addends) == addends) {
+      lies_in_lines(pass, OP_S) && lies_in_lines(pass, OP_X) &&
+      !has_bit(route->constant, OP_RESIDUAL)) {
     Recipe fused = wanted;
     fused.type[OP_X] = call->type[OP_X];
     fused.type[OP_RESIDUAL] = call->type[OP_RESIDUAL];
@@ -58,7 +59,7 @@ static void choose_kernel(Pass *pass, bool computes_s, bool recentred) {
       return;
   }
   if (computes_s) {
-    wanted.type[OP_S] = (uint8_t)normops_compute_s(pass);
+    wanted.type[OP_S] = (uint8_t)normops_reach_addends(pass);
     pass->stores_s = keeps_s(call);
   }
   if (is_backward) {
@@ -103,13 +104,17 @@ static void prepare(Pass *pass, Batch *batch, bool recentred) {
 
 static uintptr_t ahead_for(const Batch *batch, const Pass *pass) {
   const Route *route = &pass->route;
-  if (pass->needs_work)
+  if (pass->needs_work || pass->access[OP_S].copied)
     return 0;
   if (!route->across)
-    return takes(batch->call, OP_DY) ? GRADIENT_AHEAD_BYTES : batch->tuning.sum_ahead;
+    return batch->tuning.sum_ahead;
   if (route->lines > 2 * (size_t)LINES_AHEAD)
     return LINES_AHEAD * (uintptr_t)line_stride(route, OP_S);
   return batch->rows.count * (uintptr_t)batch->call->axes[0].stride[OP_S];
+}
+
+static bool sums_recentre(const Batch *batch, const Pass *pass) {
+  return pass->route.narrow && batch->constants.mean && !batch->rows.recentred;
 }
 
 /* Leaves a chunk's sums in the lanes, or across in the planes. Returns its first row. */
@@ -117,6 +122,7 @@ static ptrdiff_t sum_chunk(const Batch *batch, Piece *piece, const Chunks *chunk
                            size_t lines, size_t element, size_t length) {
   const Pass *pass = piece->pass;
   const bool across = pass->route.across;
+  const bool recentres = sums_recentre(batch, pass);
   ptrdiff_t first_row = 0;
   for (size_t down = 0; down < lines; down += pass->piece_lines) {
     for (size_t along = 0; along < length; along += pass->piece_length) {
@@ -128,6 +134,7 @@ static ptrdiff_t sum_chunk(const Batch *batch, Piece *piece, const Chunks *chunk
                          : chunks->lanes;
       tile.resume = across ? down : along;
       tile.ahead = ahead_for(batch, pass);
+      tile.constants = recentres ? &batch->constants : NULL;
       pass->kernel->run(&tile);
       if (!(down | along))
         first_row = piece->offset[OP_ROW];
@@ -192,9 +199,11 @@ static void reduce(Batch *batch, Pass *pass, bool recentred) {
       add_to_totals(batch, &chunks, row, (route->across ? length : lines) / terms, terms);
     }
   }
+  batch->rows.recentred |= sums_recentre(batch, pass);
   if (!chunks.is_whole_row)
     put_totals(batch, &chunks);
-  if (!chunks.is_whole_row || route->across || rows > chunks.lines)
+  if (rows % batch->kernels->lanes &&
+      (!chunks.is_whole_row || route->across || rows > chunks.lines))
     normops_pad_planes(batch, SQUARES, (int)chunks.sums);
 }
 

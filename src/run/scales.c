@@ -32,9 +32,9 @@ static double scale_for_output(double norm, bool is_zero, double centre) {
 static bool rescale(Batch *batch, const RowSet *doubtful) {
   bool any = false;
   EACH_ROW (row, doubtful, batch->rows.count) {
-    const double squares = get(batch, SQUARES, row), scale = squares < 0x1p-700  ? 0x1p600
-                                                             : squares < 0x1p900 ? 1
-                                                                                 : 0x1p-600;
+    const double squares = get(batch, SQUARES, row), scale = squares < MIN_SQUARES    ? 0x1p600
+                                                             : squares <= MAX_SQUARES ? 1
+                                                                                      : 0x1p-600;
     put(batch, SCALE, row, scale);
     any |= scale != 1;
   }
@@ -103,6 +103,11 @@ static void settle_constant_rows(Batch *batch, RowSet *doubtful) {
 
 void normops_review(Batch *batch, RowSet *doubtful) {
   const size_t rows = batch->rows.count;
+  if (batch->rows.recentred) { /* by the sums of narrow rows. For same bits, all start over. */
+    memset(plane(batch->rows.planes, CENTRE), 0, PLANE_BYTES);
+    normops_sum_again(batch);
+    scale_rows(batch, doubtful);
+  }
   const bool rescaled = batch->call->in_double && rescale(batch, doubtful);
   if (rescaled) {
     normops_sum_again(batch);
@@ -133,25 +138,24 @@ static double *statistics_buffer(const Batch *batch) {
   return (double *)(void *)plane(batch->workspace->bytes, G_SUM + 1);
 }
 
-/* Between a statistic and doubles. Those of its own type pass through the end of the buffer. */
-static void move_statistic(const Batch *batch, const Rows *rows, int op, double *values,
-                           bool writes) {
+/* Between a statistic and reals. Those of its own type pass through the end of the buffer. */
+static void move_statistic(const Batch *batch, const Rows *rows, int op, const Kernels *kernels,
+                           void *values, bool writes) {
   const Call *call = batch->call;
   const ptrdiff_t size = element_size(call, op), stride = call->axes[0].stride[op];
-  const Kernels *kernels = batch->kernels->in_double;
-  const Lines doubles = {(char *)values, 0};
+  const Lines reals = {values, 0};
   const Lines own = {stride == size ? rows->data[op]
                                     : (char *)(statistics_buffer(batch) + 2 * (size_t)MAX_BATCH),
                      0};
   if (writes)
-    normops_convert(kernels, own, call->type[op], doubles, NORMOPS_F64, 1, rows->count);
+    normops_convert(kernels, own, call->type[op], reals, kernels->real, 1, rows->count);
   if (stride != size) {
     const Box box = writes ? (Box){rows->data[op], own.data, {{rows->count, stride, size}}}
                            : (Box){own.data, rows->data[op], {{rows->count, size, stride}}};
     normops_copy(&box, (size_t)size, false);
   }
   if (!writes)
-    normops_convert(kernels, doubles, NORMOPS_F64, own, call->type[op], 1, rows->count);
+    normops_convert(kernels, reals, kernels->real, own, call->type[op], 1, rows->count);
 }
 
 static double given_norm(const Call *call, double variance) {
@@ -161,31 +165,58 @@ static double given_norm(const Call *call, double variance) {
   return isinf(square) ? 2 * sqrt(variance / 4 + call->eps / 4) : sqrt(square);
 }
 
+/* Returns false for a hard row. */
+static bool take_given_row(const Batch *batch, size_t row, double mean, double variance) {
+  const double norm = given_norm(batch->call, variance);
+  const double scale = is_in_double(batch) ? scale_for_output(norm, norm == 0, mean) : 1;
+  const double rstd = reciprocal(norm * scale),
+               centre = is_in_double(batch) ? mean * scale : (float)mean;
+  put(batch, SCALE, row, scale);
+  put(batch, CENTRE, row, centre);
+  put(batch, RSTD, row, rstd);
+  put(batch, SHIFT, row, is_in_double(batch) ? -0.0 : -(mean - centre) * rstd);
+  put(batch, VARIANCE, row, variance);
+  return is_in_double(batch)
+             ? scale == 1 || !takes(batch->call, OP_DY)
+             : rstd >= 0x1p-60 && rstd <= 0x1p60 && fabs(mean) * (1 + rstd) <= 0x1p100;
+}
+
+/* Takes statistics that the lanes hold exactly as if they were sums, and notes the unusual rows. */
+static void take_given_in_lanes(Batch *batch, RowSet *unusual) {
+  const Constants constants = {1, batch->constants.added_eps, batch->constants.clamp_eps, false};
+  const Rows *rows = &batch->rows;
+  move_statistic(batch, rows, OP_VARIANCE, batch->kernels, plane(rows->planes, SQUARES), false);
+  normops_pad_planes(batch, SQUARES, 1);
+  batch->kernels->scale(rows->planes, rows->count, &constants, false, unusual);
+  if (!batch->constants.mean)
+    return;
+  move_statistic(batch, rows, OP_MEAN, batch->kernels, plane(rows->planes, CENTRE), false);
+  for (size_t row = 0; row < rows->count; row++)
+    if (RARELY(!(fabs(get(batch, CENTRE, row)) <= 0x1p50)))
+      add_row(unusual, row);
+}
+
 void normops_take_given(Batch *batch, RowSet *hard) {
+  const Call *call = batch->call;
   const size_t rows = batch->rows.count;
+  batch->rows.recentred = batch->constants.mean || is_in_double(batch);
+  if (is_in_double(batch) ||
+      (call->type[OP_MEAN] != NORMOPS_F64 && call->type[OP_VARIANCE] != NORMOPS_F64))
+    take_given_in_lanes(batch, hard);
+  else
+    memset(hard, 0xFF, sizeof *hard);
+  if (is_empty(hard))
+    return;
   double *means = statistics_buffer(batch), *variances = means + MAX_BATCH;
   if (batch->constants.mean)
-    move_statistic(batch, &batch->rows, OP_MEAN, means, false);
-  move_statistic(batch, &batch->rows, OP_VARIANCE, variances, false);
-  batch->rows.recentred = batch->constants.mean || is_in_double(batch);
-  for (size_t row = 0; row < rows; row++) {
-    const double mean = batch->constants.mean ? means[row] : 0,
-                 norm = given_norm(batch->call, variances[row]);
-    const double scale = is_in_double(batch) ? scale_for_output(norm, norm == 0, mean) : 1;
-    const double rstd = reciprocal(norm * scale);
-    const double centre = is_in_double(batch) ? mean * scale : (float)mean;
-    put(batch, SCALE, row, scale);
-    put(batch, CENTRE, row, centre);
-    put(batch, RSTD, row, rstd);
-    put(batch, SHIFT, row, is_in_double(batch) ? -0.0 : -(mean - centre) * rstd);
-    put(batch, VARIANCE, row, variances[row]);
-    if (is_in_double(batch)
-            ? scale != 1 && takes(batch->call, OP_DY)
-            : !(rstd >= 0x1p-60 && rstd <= 0x1p60 && fabs(mean) * (1 + rstd) <= 0x1p100))
+    move_statistic(batch, &batch->rows, OP_MEAN, batch->kernels->in_double, means, false);
+  move_statistic(batch, &batch->rows, OP_VARIANCE, batch->kernels->in_double, variances, false);
+  const RowSet unusual = *hard;
+  *hard = (RowSet){{0}};
+  EACH_ROW (row, &unusual, rows)
+    if (!take_given_row(batch, row, batch->constants.mean ? means[row] : 0, variances[row]))
       add_row(hard, row);
-  }
-  if (takes(batch->call, OP_DY))
-    normops_pad_planes(batch, SCALE, SHIFT + 1);
+  normops_pad_planes(batch, SCALE, SHIFT + 1);
 }
 
 static double statistic(const Kernels *kernels, const char *planes, int op, size_t row) {
@@ -210,6 +241,6 @@ void normops_write_statistics(const Batch *batch, const Rows *rows) {
   EACH_BIT (op, call->present & STATISTICS & ~given) {
     for (size_t row = 0; row < rows->count; row++)
       values[row] = statistic(batch->kernels, rows->planes, op, row);
-    move_statistic(batch, rows, op, values, true);
+    move_statistic(batch, rows, op, batch->kernels->in_double, values, true);
   }
 }

@@ -9,9 +9,11 @@ typedef void PieceStep(const Batch *batch, Piece *piece);
 
 /* A block of lines is finished before the next, and within it the lines that share a strip. */
 INLINE void walk(const Batch *batch, const Pass *pass, const Rows *rows, PieceStep *step) {
-  enum { BLOCK_LINES = 64 };
+  enum { BLOCK_LINES = 64, SUMMED_LINES = 32 }; /* in reals, before they go to the doubles */
   const Route *route = &pass->route;
-  const size_t block = pass->piece_length < route->length ? BLOCK_LINES : route->line_run;
+  const size_t block = pass->call->summed && !pass->kernel->recipe.uniform ? SUMMED_LINES
+                       : pass->piece_length < route->length                ? BLOCK_LINES
+                                                                           : route->line_run;
   Piece piece;
   start_pieces(&piece, pass, rows);
   for (size_t first = 0, lines, left = 0; first < route->lines; first += lines, left -= lines) {
@@ -21,6 +23,8 @@ INLINE void walk(const Batch *batch, const Pass *pass, const Rows *rows, PieceSt
       for (size_t line = 0; line < lines; line += pass->piece_lines) {
         normops_place(&piece, first + line, smaller(pass->piece_lines, lines - line), element,
                       smaller(pass->piece_length, route->length - element));
+        piece.starts_block = line == 0;
+        piece.ends_block = line + piece.lines == lines;
         step(batch, &piece);
       }
     }

@@ -6,23 +6,25 @@
 
 INLINE void finish_q8_0(char *block, float d) { reg_store(block, NORMOPS_F16, reg_splat(d), 1); }
 
-/* Adds 16 signed bytes in four 16-bit fields at once, each byte with 128 added. */
-INLINE int16_t sum_of_16(const char *bytes) {
-  const uint64_t each_field = 0x0001000100010001, low_bytes = 0xFF * each_field;
-  uint64_t halves[2], fields = 0;
-  memcpy(halves, bytes, sizeof halves);
-  EACH_PART (2) {
-    const uint64_t biased = halves[part] ^ 0x8080 * each_field;
-    fields += (biased & low_bytes) + (biased >> 8 & low_bytes);
-  }
-  return (int16_t)((int)(fields * each_field >> 48) - 16 * 128);
-}
-
+/* The sums of each 16 bytes. They are added in 16-bit fields, each with 128 added. */
 INLINE void finish_q8_k(char *block, float d) {
+  enum { WORDS = 4, REGS = FLOAT_LANES < WORDS ? WORDS : 1, GROUPS = REGS * FLOAT_LANES / WORDS };
   memcpy(block, &d, sizeof d);
-  for (size_t group = 0; group < 16; group++) {
-    const int16_t sum = sum_of_16(block + sizeof d + 16 * group);
-    memcpy(block + sizeof d + 256 + group * sizeof sum, &sum, sizeof sum);
+  for (size_t group = 0; group < 16; group += GROUPS) {
+    words fields = {0};
+    EACH_PART (REGS) {
+      const words biased =
+          load_words(block + sizeof d + 16 * group + part * sizeof biased) ^ 0x80808080U;
+      fields += (biased & 0x00FF00FFU) + (biased >> 8 & 0x00FF00FFU);
+    }
+    if (REGS == 1)
+      EACH_PART (2)
+        fields += bits_of(reg_swap(from_bits(fields), part + 1));
+    fields += (fields >> 16) - 16 * 128;
+    EACH_PART (GROUPS) {
+      const uint16_t sum = (uint16_t)LANE(fields, part * WORDS);
+      memcpy(block + sizeof d + 256 + (group + part) * sizeof sum, &sum, sizeof sum);
+    }
   }
 }
 

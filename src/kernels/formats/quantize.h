@@ -6,21 +6,27 @@
 #include "ggml.h"
 #include "table.h"
 
-/* The largest of the values' bits as signed integers, once masked and flipped. In that order a NaN
- * or an infinity is above every number, so none gets lost as it would in a max of floats. */
-INLINE uint32_t largest_bits(const float *values, size_t count, uint32_t mask, uint32_t flip) {
-  ints largest[2] = {(ints){0}, (ints){0}};
+/* In each lane, the largest of the values' bits as signed integers, once masked and flipped. In
+ * that order a NaN or an infinity is above every number, so none gets lost as in a max of floats.
+ */
+INLINE ints largest_in_lanes(const float *values, size_t count, uint32_t mask, uint32_t flip) {
+  ints all = {0};
   size_t at = 0;
-  for (; at + 2 * (size_t)REG_LANES <= count; at += 2 * (size_t)REG_LANES)
-    EACH_PART (2)
-      largest[part] =
-          ints_max(largest[part],
-                   (ints)((bits_of(load_reals(values + at + part * REG_LANES)) & mask) ^ flip));
+  for (; at + STEP <= count; at += STEP) {
+    ints step[STEP_REGS];
+    EACH_PART (STEP_REGS)
+      step[part] = (ints)((bits_of(load_reals(values + at + part * REG_LANES)) & mask) ^ flip);
+    all = ints_max(all, ints_max(ints_max(step[0], step[1]), ints_max(step[2], step[3])));
+  }
   for (; at < count; at += REG_LANES) {
     const reg rest = reg_load(values + at, NORMOPS_F32, smaller(count - at, REG_LANES));
-    largest[0] = ints_max(largest[0], (ints)((bits_of(rest) & mask) ^ flip));
+    all = ints_max(all, (ints)((bits_of(rest) & mask) ^ flip));
   }
-  ints all = ints_max(largest[0], largest[1]);
+  return all;
+}
+
+INLINE uint32_t largest_bits(const float *values, size_t count, uint32_t flip) {
+  ints all = largest_in_lanes(values, count, ~0U, flip);
   UNROLLED
   for (size_t half = REG_LANES / 2; half > 0; half /= 2)
     all = ints_max(all, (ints)bits_of(reg_swap(from_bits((words)all), half)));
@@ -28,14 +34,17 @@ INLINE uint32_t largest_bits(const float *values, size_t count, uint32_t mask, u
 }
 
 static void widen_range(const float *values, size_t count, Range *range) {
-  range->above = (uint32_t)larger(range->above, largest_bits(values, count, ~0U, 0));
-  range->below = (uint32_t)larger(range->below, largest_bits(values, count, ~0U, SIGN_BIT));
+  range->above = (uint32_t)larger(range->above, largest_bits(values, count, 0));
+  range->below = (uint32_t)larger(range->below, largest_bits(values, count, SIGN_BIT));
 }
 
+/* The scales of several blocks are found together, so that they share their divides. */
+enum { TOGETHER = REG_LANES < 16 ? 32 : 16 };
+
 typedef struct {
-  float d;
-  int32_t zero;
-} BlockScale;
+  float d[TOGETHER], factor[TOGETHER];
+  int32_t zero[TOGETHER];
+} BlockScales;
 
 INLINE float float_of(uint32_t bits) {
   float value;
@@ -43,37 +52,59 @@ INLINE float float_of(uint32_t bits) {
   return value;
 }
 
-INLINE float symmetric_scale(uint32_t largest, float limit) {
-  return largest >= EXPONENT_BITS ? NAN : float_of(largest) / limit;
+/* A register of blocks, or fewer, from their largest magnitudes. */
+OUT_OF_LINE void symmetric_scales(float *d, const ints *largest, size_t blocks, float limit) {
+  reg parts[REG_LANES];
+  EACH_PART (REG_LANES)
+    parts[part] = from_bits((words)largest[smaller(part, blocks - 1)]);
+  UNROLLED
+  for (size_t half = REG_LANES / 2; half > 0; half /= 2)
+    EACH_PART (half)
+      parts[part] = from_bits(
+          (words)ints_max((ints)bits_of(floats_zip(parts[part], parts[part + half], false)),
+                          (ints)bits_of(floats_zip(parts[part], parts[part + half], true))));
+  store_reals(d, reg_select(MASK(parts[0] < INFINITY), parts[0] / limit, reg_splat(NAN)));
 }
 
-OUT_OF_LINE BlockScale scale_of_range(Range range, float limit, bool has_zero) {
-  const uint32_t largest = (uint32_t)larger(range.above, range.below);
-  if (!has_zero || largest >= EXPONENT_BITS)
-    return (BlockScale){symmetric_scale(largest, limit), 0};
-  const float low = -float_of(range.below), d = float_of(range.above) / 255 - low / 255;
-  if (d == 0)
-    return (BlockScale){0, 0};
-  const float zero = -128 - low / d; /* a subnormal d may be far too small */
-  return (BlockScale){d, (int32_t)((zero < 127 ? zero : 127) + INTEGER_SHIFTER - INTEGER_SHIFTER)};
+OUT_OF_LINE void scale_of_range(BlockScales *scales, size_t block, Range range, float limit,
+                                bool has_zero) {
+  const float largest = float_of((uint32_t)larger(range.above, range.below)),
+              low = -float_of(range.below);
+  const float d = !(largest < INFINITY) ? NAN
+                  : has_zero            ? float_of(range.above) / 255 - low / 255
+                                        : largest / limit;
+  scales->d[block] = d;
+  if (has_zero && d > 0) {
+    const float zero = -128 - low / d; /* a subnormal d may be far too small */
+    scales->zero[block] = (int32_t)((zero < 127 ? zero : 127) + INTEGER_SHIFTER - INTEGER_SHIFTER);
+  }
 }
 
-INLINE BlockScale scale_of_block(const Blocks *all, const Format *format, const float *values,
-                                 size_t count) {
-  const bool has_zero = format->elements == 1 && all->zero.data;
-  if (!has_zero && !(format->elements == 1 && all->range))
-    return (BlockScale){symmetric_scale(largest_bits(values, count, ~SIGN_BIT, 0), format->limit),
-                        0};
-  Range range = {0, 0};
-  if (!all->range)
-    widen_range(values, count, &range);
-  return scale_of_range(all->range ? *all->range : range, format->limit, has_zero);
+INLINE void find_scales(BlockScales *scales, const Blocks *all, const Format *format,
+                        const float *values, size_t blocks, size_t count) {
+  if (format->elements == 1 && (all->zero.data || all->range)) {
+    for (size_t block = 0; block < blocks; block++) {
+      Range range = {0, 0};
+      if (!all->range)
+        widen_range(values + block * count, count, &range);
+      scale_of_range(scales, block, all->range ? *all->range : range, format->limit,
+                     all->zero.data);
+    }
+    return;
+  }
+  ints largest[TOGETHER];
+  for (size_t block = 0; block < blocks; block++)
+    largest[block] = largest_in_lanes(values + block * count, count, ~SIGN_BIT, 0);
+  for (size_t block = 0; block < blocks; block += REG_LANES)
+    symmetric_scales(scales->d + block, largest + block, blocks - block, format->limit);
 }
+
+#define MIN_PLAIN_SCALE 0x1p-100F
 
 /* For a scale that is given or extreme: replaces the values by quotients that encode can take. */
 OUT_OF_LINE void divide_and_saturate(float *values, size_t count, float d, float limit,
                                      float for_nan) {
-  const float boost = fabsf(d) < 0x1p-100F ? 0x1p64F : 1, factor = 1 / (d * boost);
+  const float boost = fabsf(d) < MIN_PLAIN_SCALE ? 0x1p64F : 1, factor = 1 / (d * boost);
   for (size_t at = 0; at < count; at += REG_LANES) {
     const size_t lanes = smaller(count - at, REG_LANES);
     const reg quotient = reg_load(values + at, NORMOPS_F32, lanes) * boost * factor;
@@ -85,64 +116,73 @@ OUT_OF_LINE void divide_and_saturate(float *values, size_t count, float d, float
 }
 
 INLINE void encode_block(const Blocks *all, normops_dtype dtype, char *to, float *values,
-                         size_t count, BlockScale scale) {
+                         size_t count, const BlockScales *scales, size_t block) {
   const Format *format = format_of(dtype);
-  const bool is_e4m3 = dtype == NORMOPS_F8_E4M3;
-  float factor = 1;
-  if (USUALLY(scale.d >= 0x1p-100F && !all->given)) {
-    factor = 1 / scale.d;
-  } else if (scale.d == 0 || (isnan(scale.d) && !all->given)) {
-    memset(values, 0, count * sizeof *values);
-    scale.zero = 0;
-  } else {
-    divide_and_saturate(values, count, scale.d, all->zero.data ? 255 : format->limit,
-                        is_e4m3 ? E4M3_NAN : 0);
+  const bool is_e4m3 = dtype == NORMOPS_F8_E4M3, given = format->elements == 1 && all->given;
+  const float d = scales->d[block];
+  Encoding encoding = {reg_splat(scales->factor[block]),
+                       dtype == NORMOPS_I8 ? scales->zero[block] : 0, is_e4m3};
+  if (RARELY(!(d >= MIN_PLAIN_SCALE) || given)) {
+    encoding.factor = reg_splat(1);
+    if (d == 0 || (isnan(d) && !given)) {
+      memset(values, 0, count * sizeof *values);
+      encoding.zero = 0;
+    } else {
+      divide_and_saturate(values, count, d, all->zero.data ? 255 : format->limit,
+                          is_e4m3 ? E4M3_NAN : 0);
+    }
   }
-  encode(to + format->header, format->elements > 1 ? 1 : all->q.step, values, count,
-         (Encoding){reg_splat(factor), scale.zero, is_e4m3});
+  encode(to + format->header, format->elements > 1 ? 1 : all->q.step, values, count, encoding);
   if (dtype == NORMOPS_Q8_0)
-    finish_q8_0(to, scale.d);
+    finish_q8_0(to, d);
   if (dtype == NORMOPS_Q8_K)
-    finish_q8_k(to, scale.d);
+    finish_q8_k(to, d);
 }
 
 /* Reads or writes a block's place in q_scale and q_zero. */
-INLINE void exchange_scale(const Blocks *all, ptrdiff_t line, ptrdiff_t block, BlockScale *scale) {
-  char *d = all->scale.data + line * all->scale.stride + block * all->scale.step;
-  memcpy(all->given ? (char *)&scale->d : d, all->given ? d : (char *)&scale->d, sizeof scale->d);
+INLINE void exchange_scale(const Blocks *all, ptrdiff_t line, ptrdiff_t block, float *d,
+                           int32_t *zero) {
+  char *own_d = all->scale.data + line * all->scale.stride + block * all->scale.step;
+  memcpy(all->given ? (char *)d : own_d, all->given ? own_d : (char *)d, sizeof *d);
   if (!all->zero.data)
     return;
-  int8_t *zero = (int8_t *)all->zero.data + line * all->zero.stride + block * all->zero.step;
+  int8_t *own_zero = (int8_t *)all->zero.data + line * all->zero.stride + block * all->zero.step;
   if (all->given)
-    scale->zero = (int32_t)*zero;
+    *zero = (int32_t)*own_zero;
   else
-    *zero = (int8_t)scale->zero;
+    *own_zero = (int8_t)*zero;
 }
 
-/* The scales of several blocks come first, so that their divides overlap. */
 INLINE void quantize_as(normops_dtype dtype, const Blocks *restrict all) {
-  enum { TOGETHER = 32 };
   const Format *format = format_of(dtype);
   const size_t count = format->elements > 1 ? format->elements : all->block_length;
   const ptrdiff_t block_bytes =
       format->elements > 1 ? (ptrdiff_t)format->bytes : (ptrdiff_t)count * all->q.step;
   float *values = all->values;
+  char *to = all->q.data;
   ptrdiff_t line = 0, block = 0;
-  memset(values + all->lines * all->blocks * count, 0, sizeof(float[STEP]));
+  if (format->elements % STEP) /* for encode to read */
+    EACH_PART (STEP_REGS)
+      store_reals(values + all->lines * all->blocks * count + part * REG_LANES, reg_splat(0));
   for (size_t left = all->lines * all->blocks, together; left > 0; left -= together) {
-    BlockScale scales[TOGETHER];
+    BlockScales scales;
     together = smaller(left, TOGETHER);
-    for (size_t i = 0; i < together; i++)
-      scales[i] =
-          all->given ? (BlockScale){0, 0} : scale_of_block(all, format, values + i * count, count);
+    for (size_t i = 0; i < together && format->elements == 1; i += REG_LANES) {
+      store_reals(scales.d + i, reg_splat(1));
+      store_reals(scales.zero + i, reg_splat(0));
+    }
+    if (!all->given)
+      find_scales(&scales, all, format, values, together, count);
+    for (size_t i = 0; i < together; i += REG_LANES)
+      store_reals(scales.factor + i,
+                  1.0F / reg_max(reg_splat(MIN_PLAIN_SCALE), load_reals(scales.d + i)));
     for (size_t i = 0; i < together; i++, values += count) {
       if (format->elements == 1)
-        exchange_scale(all, line, block, &scales[i]);
-      encode_block(all, dtype, all->q.data + line * all->q.stride + block * block_bytes, values,
-                   count, scales[i]);
-      if (++block == (ptrdiff_t)all->blocks) {
+        exchange_scale(all, line, block, &scales.d[i], &scales.zero[i]);
+      encode_block(all, dtype, to + block * block_bytes, values, count, &scales, i);
+      if (++block == (ptrdiff_t)all->blocks && ++line < (ptrdiff_t)all->lines) {
         block = 0;
-        line++;
+        to += all->q.stride;
       }
     }
   }

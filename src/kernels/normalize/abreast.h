@@ -11,8 +11,8 @@ enum { PAIR = 2 * REG_LANES };
  * that have little else to do. */
 INLINE bool goes_abreast(const Tile *tile, const Recipe *recipe) {
   const normops_dtype dtype = recipe->type[OP_S];
-  if (LINE_REGS > 1 || IN_DOUBLE || recipe->across || recipe->uniform ||
-      dtype != recipe->type[OP_Y] || recipe->rounding == ANY_ROUNDING || tile->lines < ABREAST)
+  if (LINE_REGS > 1 || IN_DOUBLE || recipe->uniform || dtype != recipe->type[OP_Y] ||
+      recipe->rounding == ANY_ROUNDING || tile->lines < ABREAST)
     return false;
   if (!has(recipe, OP_WEIGHT))
     return dtype == NORMOPS_BF16 && tile->length < (size_t)MIN_BLOCKED_TERMS * LANES;

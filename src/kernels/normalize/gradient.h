@@ -1,122 +1,157 @@
 /* Backward's second pass: dx = (g - mean_g - z * mean_gz) * rstd + dresidual, and on the way the
- * terms of dweight and dbias. Those two and dresidual are NULL in the tile if absent.
+ * terms of dweight and dbias.
  *
- * dresidual has dx's type. dweight and dbias are reals: with a uniform weight each line sets its
- * one, and otherwise every element adds to its own. */
+ * dresidual has dx's type, and is NULL in the tile if absent. dweight and dbias are reals: with a
+ * uniform weight each line sets its one, and otherwise every element adds to its own. */
 #ifndef NORMOPS_NORMALIZE_GRADIENT_H
 #define NORMOPS_NORMALIZE_GRADIENT_H
 
 #include "output.h"
 
 typedef struct {
-  const char *dresidual;
-  char *dweight, *dbias;
-  reg dweight_lanes[LINE_REGS], dbias_lanes[LINE_REGS]; /* if uniform */
-} Extras;
+  reg dweight, dbias;
+} ParameterSums;
 
-/* The registers take turns. The fold by halves gives the same bits from any of their rotations. */
-INLINE void rotate_in(reg *lanes, reg newest) {
-  EACH_PART (LINE_REGS)
-    lanes[part] = part + 1 < LINE_REGS ? lanes[part + 1] : newest;
+typedef struct {
+  real *dweight, *dbias;
+} SumsOfLine;
+
+INLINE SumsOfLine sums_of_line(const Tile *tile, size_t index) {
+  return (SumsOfLine){
+      (real *)(void *)(tile->data[OP_DWEIGHT] + (ptrdiff_t)index * tile->stride[OP_DWEIGHT]),
+      (real *)(void *)(tile->data[OP_DBIAS] + (ptrdiff_t)index * tile->stride[OP_DBIAS])};
 }
 
-INLINE void add_parameter_terms(Extras *extras, const Recipe *recipe, const reg *dy, const reg *z,
-                                size_t at, size_t regs, size_t count) {
-  if (recipe->uniform) {
-    EACH_PART (regs) {
-      const reg kept = regs == 1 ? reg_keep(z[part], count) : z[part];
-      rotate_in(extras->dweight_lanes, reg_fma(dy[part], kept, extras->dweight_lanes[0]));
-      rotate_in(extras->dbias_lanes, extras->dbias_lanes[0] + dy[part]);
-    }
-    return;
-  }
-  if (extras->dweight)
-    EACH_PART (regs) {
-      char *sum = extras->dweight + (at + part * REG_LANES) * sizeof(real);
-      reg_store(sum, NORMOPS_REAL, reg_fma(dy[part], z[part], reg_load(sum, NORMOPS_REAL, count)),
-                count);
-    }
-  if (extras->dbias)
-    EACH_PART (regs) {
-      char *sum = extras->dbias + (at + part * REG_LANES) * sizeof(real);
-      reg_store(sum, NORMOPS_REAL, reg_load(sum, NORMOPS_REAL, count) + dy[part], count);
-    }
+INLINE const char *dresidual_of_line(const Tile *tile, size_t index) {
+  return tile->data[OP_DRESIDUAL]
+             ? tile->data[OP_DRESIDUAL] + (ptrdiff_t)index * tile->stride[OP_DRESIDUAL]
+             : NULL;
 }
 
-INLINE void gradient_step(const Source *source, Extras *extras, const Tile *tile,
-                          const Recipe *recipe, size_t at, size_t regs, size_t count) {
-  const Line *line = &source->line;
+INLINE ParameterSums load_parameter_sums(SumsOfLine line, size_t at, size_t count) {
+  return (ParameterSums){reg_load(line.dweight + at, NORMOPS_REAL, count),
+                         reg_load(line.dbias + at, NORMOPS_REAL, count)};
+}
+
+INLINE void store_parameter_sums(SumsOfLine line, size_t at, ParameterSums sums, size_t count) {
+  reg_store(line.dweight + at, NORMOPS_REAL, sums.dweight, count);
+  reg_store(line.dbias + at, NORMOPS_REAL, sums.dbias, count);
+}
+
+/* Returns dx / rstd, and adds to the sums. Lanes past the count have a dy of 0. */
+INLINE reg slope_at(const Source *source, const Recipe *recipe, ParameterSums *sums, Place place,
+                    bool centres) {
+  const RowScale *row = &source->row;
+  const reg s = load(&source->line, recipe, OP_S, place);
+  reg z = z_of(centres ? centred(s, row) : s, recipe, row);
+  if (recipe->uniform && !(__builtin_constant_p(place.count) && place.count == REG_LANES))
+    z = reg_keep(z, place.count);
+  const reg dy = reg_held(load(&source->line, recipe, OP_DY, place));
+  sums->dweight = reg_fma(dy, z, sums->dweight);
+  sums->dbias += dy;
+  return reg_fma(-z, row->mean_gz, reg_fma(dy, weight_at(source, recipe, place), -row->mean_g));
+}
+
+INLINE reg dx_of(reg slope, const RowScale *row, const Recipe *recipe, const char *dresidual,
+                 Place place) {
   const normops_dtype dtype = recipe->type[OP_DX];
-  Place places[STEP_REGS];
-  reg z[STEP_REGS], dy[STEP_REGS], dx[STEP_REGS], rstd[STEP_REGS];
-  EACH_PART (regs) {
-    places[part] = place_at(at + part * REG_LANES, count);
-    z[part] = load(line, recipe, OP_S, places[part]);
-  }
-  if (RARELY(tile->recentred))
-    EACH_PART (regs)
-      z[part] = centred_at(source, recipe, z[part], places[part]);
-  EACH_PART (regs) {
-    const RowScale row = scale_at(source, recipe, places[part]);
-    z[part] = z_of(z[part], recipe, &row);
-    dy[part] = load(line, recipe, OP_DY, places[part]);
-    const reg centred_g = reg_fma(dy[part], weight_at(source, recipe, places[part]), -row.mean_g);
-    dx[part] = reg_fma(-z[part], row.mean_gz, centred_g);
-    rstd[part] = row.rstd;
-  }
-  add_parameter_terms(extras, recipe, dy, z, at, regs, count);
-  if (extras->dresidual)
-    EACH_PART (regs)
-      dx[part] =
-          affine(dx[part], rstd[part],
-                 reg_load(extras->dresidual + places[part].at * dtype_size(dtype), dtype, count));
+  return RARELY(dresidual)
+             ? affine(slope, row->rstd,
+                      reg_load(dresidual + place.at * dtype_size(dtype), dtype, place.count))
+             : slope * row->rstd;
+}
+
+/* A uniform line's registers of lanes take turns: the fold by halves gives the same bits from any
+ * of their rotations. */
+INLINE reg slope_along(const Source *source, const Recipe *recipe, ParameterSums *lanes,
+                       SumsOfLine line, Place place, bool centres) {
+  ParameterSums sums =
+      recipe->uniform ? lanes[0] : load_parameter_sums(line, place.at, place.count);
+  const reg slope = slope_at(source, recipe, &sums, place, centres);
+  if (recipe->uniform)
+    EACH_PART (LINE_REGS)
+      lanes[part] = part + 1 < LINE_REGS ? lanes[part + 1] : sums;
   else
-    EACH_PART (regs)
-      dx[part] *= rstd[part];
-  if (regs == 1)
-    store_one(line, recipe, at, dx[0], count);
-  else
-    store_step(line, recipe, at, dx, regs, false);
+    store_parameter_sums(line, place.at, sums, place.count);
+  return slope;
 }
 
-INLINE char *optional_line(const Tile *tile, int op, size_t index) {
-  return tile->data[op] ? tile->data[op] + (ptrdiff_t)index * tile->stride[op] : NULL;
+INLINE void store_totals(SumsOfLine line, const ParameterSums *lanes) {
+  reg dweight[LINE_REGS], dbias[LINE_REGS];
+  EACH_PART (LINE_REGS) {
+    dweight[part] = lanes[part].dweight;
+    dbias[part] = lanes[part].dbias;
+  }
+  const reg totals[2] = {reg_total(fold_by_halves(dweight, LINE_REGS)),
+                         reg_total(fold_by_halves(dbias, LINE_REGS))};
+  *line.dweight = LANE(totals[0], 0);
+  *line.dbias = LANE(totals[1], 0);
 }
 
-INLINE void store_total(char *to, reg *lanes) {
-  if (to)
-    reg_store(to, NORMOPS_REAL, reg_total(fold_by_halves(lanes, LINE_REGS)), 1);
+/* With rows side by side, each element has scales of its own. */
+INLINE void take_scales(Source *source, const Tile *tile, const Recipe *recipe, Place place) {
+  if (!recipe->across)
+    return;
+  source->row = row_scale(tile->scales + place.at * sizeof(real), true, place.count);
+  load_centre(&source->row, tile->scales + place.at * sizeof(real), tile->recentred, true,
+              place.count);
 }
 
-INLINE void write_gradients(const Tile *tile, const Recipe *recipe) {
-  const size_t regs = REGISTERS < 32 ? STEP_REGS / 2 : STEP_REGS, width = regs * REG_LANES;
+INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe,
+                          ParameterSums *lanes, SumsOfLine sums, const char *dresidual, size_t at,
+                          size_t regs, bool centres) {
+  reg step[STEP_REGS];
+  RowScale rows[STEP_REGS];
+  EACH_PART (regs) {
+    take_scales(source, tile, recipe, place_of_part(at, part, false));
+    rows[part] = source->row;
+    step[part] = slope_along(source, recipe, lanes, sums, place_of_part(at, part, false), centres);
+  }
+  EACH_PART (regs)
+    step[part] = dx_of(step[part], &rows[part], recipe, dresidual, place_of_part(at, part, false));
+  store_step(&source->line, recipe, at, step, regs, false);
+  if (RARELY(tile->ahead)) {
+    at = opaque(at);
+    prefetch(&source->line, recipe, OP_S, at, regs * REG_LANES, tile->ahead);
+    prefetch(&source->line, recipe, OP_DY, at, regs * REG_LANES, tile->ahead);
+  }
+}
+
+INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *recipe,
+                                size_t index) {
+  const size_t regs = HAS_F16 ? STEP_REGS : 2, width = regs * REG_LANES;
   const size_t length = tile->length, steps = round_down(length, width);
-  const uintptr_t ahead = tile->ahead, y_ahead = tile->y_ahead;
+  const SumsOfLine sums = sums_of_line(tile, index);
+  const char *dresidual = dresidual_of_line(tile, index);
+  const Line *line = &source->line;
+  ParameterSums lanes[LINE_REGS];
+  EACH_PART (LINE_REGS)
+    lanes[part] = (ParameterSums){reg_splat(0), reg_splat(0)};
+  size_t at = 0;
+  if (!tile->recentred && !dresidual && !recipe->across) /* the usual, without their operations */
+    for (; at != steps; at += width)
+      gradient_step(source, tile, recipe, lanes, sums, NULL, at, regs, false);
+  for (; at != steps; at += width)
+    gradient_step(source, tile, recipe, lanes, sums, dresidual, at, regs, true);
+  ROLLED
+  for (; at < length; at += REG_LANES) {
+    const Place place = place_at(at, smaller(length - at, REG_LANES));
+    take_scales(source, tile, recipe, place);
+    const reg slope = slope_along(source, recipe, lanes, sums, place, true);
+    store_one(line, recipe, at, dx_of(slope, &source->row, recipe, dresidual, place), place.count);
+  }
+  if (recipe->uniform)
+    store_totals(sums, lanes);
+}
+
+INLINE void write_gradient_lines(const Tile *tile, const Recipe *recipe) {
   Source source = source_at(tile, recipe, 0);
-  for (size_t index = 0; index != tile->lines; index++) {
-    Extras extras = {optional_line(tile, OP_DRESIDUAL, index),
-                     optional_line(tile, OP_DWEIGHT, index),
-                     optional_line(tile, OP_DBIAS, index),
-                     {reg_splat(0)},
-                     {reg_splat(0)}};
-    start_line(&source, recipe);
-    size_t at = 0;
-    for (; at != steps; at += width) {
-      gradient_step(&source, &extras, tile, recipe, at, regs, REG_LANES);
-      if (ahead) {
-        prefetch(&source.line, recipe, OP_S, at, width, ahead);
-        prefetch(&source.line, recipe, OP_DY, at, width, ahead);
-        prefetch(&source.line, recipe, OP_DX, at, width, y_ahead);
-      }
-    }
-    ROLLED
-    for (; at < length; at += REG_LANES)
-      gradient_step(&source, &extras, tile, recipe, at, 1, smaller(length - at, REG_LANES));
-    if (recipe->uniform) {
-      store_total(extras.dweight, extras.dweight_lanes);
-      store_total(extras.dbias, extras.dbias_lanes);
-    }
-    end_line(&source, recipe, tile);
+  for (size_t index = 0; index != tile->lines; index++, end_line(&source, recipe, tile)) {
+    if (recipe->across)
+      load_uniforms(&source, recipe);
+    else
+      start_line(&source, recipe);
+    write_gradient_line(&source, tile, recipe, index);
   }
 }
 

@@ -4,54 +4,46 @@
 
 #include "kernels/line.h"
 
+/* What one register of y is made from, beside s. */
 typedef struct {
   Line line;
   const char *scales;
-  RowScale row;     /* unless across */
-  reg weight, bias; /* if uniform */
+  RowScale row;
+  reg weight, bias; /* if they hold for the whole line, or across for a run of lines */
   reg offset;
   normops_dtype rounding;
 } Source;
 
 INLINE Source source_at(const Tile *tile, const Recipe *recipe, size_t index) {
   return (Source){.line = line_of(tile, recipe, index),
-                  .scales = tile->scales +
-                            (recipe->across ? 0 : index * tile->scale_stride * sizeof(real)),
+                  .scales = tile->scales,
                   .offset = reg_splat((real)tile->offset),
                   .rounding = tile->rounding};
 }
 
-INLINE void start_line(Source *source, const Recipe *recipe) {
-  if (!recipe->across)
-    source->row = row_scale(source->scales, false, 1);
+INLINE void load_uniforms(Source *source, const Recipe *recipe) {
   if (recipe->uniform && has(recipe, OP_WEIGHT))
     source->weight = load_uniform(&source->line, OP_WEIGHT);
   if (recipe->uniform && has(recipe, OP_BIAS))
     source->bias = load_uniform(&source->line, OP_BIAS);
-  if (recipe->uniform && is_all_bf16(recipe)) { /* which ready_for trusts these to be too */
+  if (recipe->uniform && is_all_bf16(recipe)) { /* as ready_for trusts */
     source->weight = reg_ready_for_bf16(source->weight);
     source->bias = reg_ready_for_bf16(source->bias);
   }
 }
 
-INLINE void end_line(Source *source, const Recipe *recipe, const Tile *tile) {
-  next_line(&source->line, recipe, tile);
-  if (!recipe->across)
-    source->scales += tile->scale_stride * sizeof(real);
+INLINE void start_line(Source *source, const Recipe *recipe) {
+  source->row = row_scale(source->scales, false, 1);
+  load_uniforms(source, recipe);
 }
 
-INLINE RowScale scale_at(const Source *source, const Recipe *recipe, Place place) {
-  return recipe->across ? row_scale(source->scales + place.at * sizeof(real), true, place.count)
-                        : source->row;
+INLINE void end_line(Source *source, const Recipe *recipe, const Tile *tile) {
+  next_line(&source->line, recipe, tile);
+  source->scales += tile->scale_stride * sizeof(real);
 }
 
 /* In double, a row without a mean may still have a scale. */
 INLINE bool may_be_recentred(const Recipe *recipe) { return recipe->mean || IN_DOUBLE; }
-
-INLINE reg centred_at(const Source *source, const Recipe *recipe, reg s, Place place) {
-  const RowScale row = scale_at(source, recipe, place);
-  return centred(s, &row);
-}
 
 /* The instruction that converts to bf16 would flush a z that the weight may bring back. */
 INLINE reg rounded(reg z, const Recipe *recipe, normops_dtype dtype) {
@@ -68,15 +60,14 @@ INLINE reg rounded(reg z, const Recipe *recipe, normops_dtype dtype) {
 }
 
 INLINE reg weight_at(const Source *source, const Recipe *recipe, Place place) {
-  if (recipe->uniform)
+  if (recipe->uniform || recipe->across)
     return source->weight;
   const reg weight = load(&source->line, recipe, OP_WEIGHT, place);
   return recipe->offset ? weight + source->offset : weight;
 }
 
 INLINE reg y_of(const Source *source, const Recipe *recipe, reg d, Place place) {
-  const RowScale row = scale_at(source, recipe, place);
-  reg z = z_of(d, recipe, &row);
+  reg z = z_of(d, recipe, &source->row);
   if (recipe->rounding)
     z = rounded(z, recipe, recipe->rounding == ANY_ROUNDING ? source->rounding : recipe->rounding);
   if (!has(recipe, OP_WEIGHT))
@@ -84,7 +75,9 @@ INLINE reg y_of(const Source *source, const Recipe *recipe, reg d, Place place) 
   const reg w = weight_at(source, recipe, place);
   if (!has(recipe, OP_BIAS))
     return z * w;
-  return affine(z, w, recipe->uniform ? source->bias : load(&source->line, recipe, OP_BIAS, place));
+  return affine(z, w,
+                recipe->uniform || recipe->across ? source->bias
+                                                  : load(&source->line, recipe, OP_BIAS, place));
 }
 
 INLINE reg y_at(const Source *source, const Recipe *recipe, size_t at, size_t count,
@@ -92,7 +85,7 @@ INLINE reg y_at(const Source *source, const Recipe *recipe, size_t at, size_t co
   const Place place = place_at(at, count);
   const reg s = load(&source->line, recipe, OP_S, place);
   const bool centres = may_be_recentred(recipe) && recentred;
-  return y_of(source, recipe, centres ? centred_at(source, recipe, s, place) : s, place);
+  return y_of(source, recipe, centres ? centred(s, &source->row) : s, place);
 }
 
 INLINE void compute_step(reg *step, const Source *source, const Recipe *recipe, size_t at,
@@ -102,30 +95,35 @@ INLINE void compute_step(reg *step, const Source *source, const Recipe *recipe, 
     step[part] = load(&source->line, recipe, OP_S, place_of_part(at, part, paired));
   if (may_be_recentred(recipe) && RARELY(recentred))
     EACH_PART (regs)
-      step[part] = centred_at(source, recipe, step[part], place_of_part(at, part, paired));
+      step[part] = centred(step[part], &source->row);
   EACH_PART (regs)
     step[part] = y_of(source, recipe, step[part], place_of_part(at, part, paired));
 }
 
+/* Where a partial register costs a call, a line ends in a whole one that overlaps the last. It is
+ * computed first, as y may replace its inputs. */
 INLINE void write_line(const Source *source, const Tile *tile, const Recipe *recipe) {
   /* Conversions in integer arithmetic need so many registers that a whole step spills badly. */
   const size_t regs = HAS_F16 ? STEP_REGS : 2, width = regs * REG_LANES;
-  const size_t length = tile->length, steps = round_down(length, width);
+  const size_t length = tile->length, steps = round_down(length, width), rest = length % REG_LANES;
   const uintptr_t ahead = tile->ahead;
   const Line *line = &source->line;
+  const bool overlaps = LINE_REGS > 1 && length > REG_LANES;
+  reg last = reg_splat(0);
+  if (RARELY(rest))
+    last = overlaps ? y_at(source, recipe, length - REG_LANES, REG_LANES, tile->recentred)
+                    : y_at(source, recipe, length - rest, rest, tile->recentred);
   size_t at = 0;
   for (; at != steps; at += width) {
     reg step[STEP_REGS];
     compute_step(step, source, recipe, at, regs, tile->recentred);
-    if (recipe->across ? USUALLY(ahead) : RARELY(ahead)) {
+    if (RARELY(ahead)) {
       const size_t here = opaque(at);
       prefetch(line, recipe, OP_S, here, width, ahead);
       if (HAS_STREAMING && tile->stream) {
         store_step(line, recipe, here, step, regs, true);
         continue;
       }
-      if (recipe->across)
-        prefetch(line, recipe, OP_Y, here, width, tile->y_ahead);
     }
     store_step(line, recipe, at, step, regs, false);
   }
@@ -136,9 +134,10 @@ INLINE void write_line(const Source *source, const Tile *tile, const Recipe *rec
   ROLLED
   for (; at + REG_LANES <= length; at += REG_LANES)
     store_one(line, recipe, at, y_at(source, recipe, at, REG_LANES, tile->recentred), REG_LANES);
-  const size_t rest = length % REG_LANES;
-  if (rest)
-    store_one(line, recipe, at, y_at(source, recipe, at, rest, tile->recentred), rest);
+  if (rest && overlaps)
+    store_one(line, recipe, length - REG_LANES, last, REG_LANES);
+  else if (rest)
+    store_one(line, recipe, at, last, rest);
 }
 
 #endif

@@ -3,10 +3,10 @@
 #ifndef NORMOPS_REDUCE_ACROSS_H
 #define NORMOPS_REDUCE_ACROSS_H
 
-#include "terms.h"
+#include "scales.h"
 
 INLINE void take_run(const Tile *tile, Line line, const Recipe *recipe, size_t lines, bool resume,
-                     size_t at, size_t regs, size_t count) {
+                     size_t at, size_t regs, size_t count, bool centres) {
   RowScale rows[STEP_REGS];
   Sums run[STEP_REGS];
   EACH_PART (regs) {
@@ -17,10 +17,12 @@ INLINE void take_run(const Tile *tile, Line line, const Recipe *recipe, size_t l
   ROLLED
   do {
     EACH_PART (regs)
-      take(&run[part], &line, recipe, &rows[part], at + part * REG_LANES, count);
-    prefetch(&line, recipe, OP_S, at, regs * REG_LANES, tile->ahead);
-    if (has(recipe, OP_DY))
-      prefetch(&line, recipe, OP_DY, at, regs * REG_LANES, tile->ahead);
+      take(&run[part], &line, recipe, centres ? &rows[part] : NULL, at + part * REG_LANES, count);
+    if (regs > 1 && tile->ahead) {
+      prefetch(&line, recipe, OP_S, at, regs * REG_LANES, tile->ahead);
+      if (has(recipe, OP_DY))
+        prefetch(&line, recipe, OP_DY, at, regs * REG_LANES, tile->ahead);
+    }
     next_line(&line, recipe, tile);
   } while (--lines);
   EACH_PART (regs) {
@@ -40,50 +42,72 @@ INLINE void sum_across(const Tile *tile, const Recipe *recipe) {
     const Line line = line_of(tile, recipe, first);
     const bool resume = first || tile->resume;
     size_t at = 0;
+    for (; has(recipe, OP_DY) && !tile->recentred && at != steps; at += regs * REG_LANES)
+      take_run(tile, line, recipe, lines, resume, at, regs, REG_LANES, false);
     for (; at != steps; at += regs * REG_LANES)
-      take_run(tile, line, recipe, lines, resume, at, regs, REG_LANES);
+      take_run(tile, line, recipe, lines, resume, at, regs, REG_LANES, true);
     for (; at < length; at += REG_LANES)
-      take_run(tile, line, recipe, lines, resume, at, 1, smaller(length - at, REG_LANES));
+      take_run(tile, line, recipe, lines, resume, at, 1, smaller(length - at, REG_LANES), true);
   }
 }
 
-/* Adds lines `index` and index + LANES / 2, as far as the tile has them. */
-INLINE Sums opposite_lanes(const Tile *tile, const Recipe *recipe, const RowScale *row,
-                           size_t index, size_t at, size_t count) {
-  Sums terms[2] = {no_sums(), no_sums()};
+/* The terms of line `index` and of the one LANES / 2 later, as far as the tile has that. */
+INLINE Sums opposite_lanes(const Tile *tile, Line line, const Recipe *recipe, const RowScale *row,
+                           size_t index, size_t at) {
+  Sums terms = no_sums(), opposite = no_sums();
+  take(&terms, &line, recipe, row, at, REG_LANES);
+  if (index + LANES / 2 >= tile->lines)
+    return terms;
+  advance(&line, recipe, ~0U, tile, LANES / 2);
+  take(&opposite, &line, recipe, row, at, REG_LANES);
+  return plus(terms, opposite);
+}
+
+/* Line i is lane i of each row, so adding the lines as the fold adds lanes gives the bits that the
+ * rows get along. */
+INLINE Sums sum_narrow_rows(const Tile *tile, const Recipe *recipe, const RowScale *row,
+                            size_t at) {
+  Sums halves[2] = {no_sums(), no_sums()};
   EACH_PART (2) {
-    if (index + part * LANES / 2 < tile->lines) {
-      const Line line = line_of(tile, recipe, index + part * LANES / 2);
-      take(&terms[part], &line, recipe, row, at, count);
+    ROLLED
+    for (size_t index = part; index < smaller(tile->lines, 4); index += 2) {
+      Sums quarter = opposite_lanes(tile, line_of(tile, recipe, index), recipe, row, index, at);
+      if (LANES == 16 && index + 4 < tile->lines)
+        quarter = plus(quarter, opposite_lanes(tile, line_of(tile, recipe, index + 4), recipe, row,
+                                               index + 4, at));
+      halves[part] = plus(halves[part], quarter);
     }
   }
-  return index + LANES / 2 < tile->lines ? plus(terms[0], terms[1]) : terms[0];
+  return plus(halves[0], halves[1]);
 }
 
-INLINE void sum_narrow_rows(const Tile *tile, const Recipe *recipe, size_t at, size_t count) {
-  RowScale row;
-  load_centre(&row, tile->scales + at * sizeof(real), recipe->recentred && tile->recentred, true,
-              count);
-  Sums halves[2];
-  EACH_PART (2) {
-    halves[part] = opposite_lanes(tile, recipe, &row, part, at, count);
-    if (LANES == 16 && part + 4 < tile->lines)
-      halves[part] = plus(halves[part], opposite_lanes(tile, recipe, &row, part + 4, at, count));
-    if (part + 2 >= tile->lines)
-      continue;
-    Sums other = opposite_lanes(tile, recipe, &row, part + 2, at, count);
-    if (LANES == 16 && part + 6 < tile->lines)
-      other = plus(other, opposite_lanes(tile, recipe, &row, part + 6, at, count));
-    halves[part] = plus(halves[part], other);
-  }
-  store_sums(tile->sums + at * sizeof(real), PLANE_BYTES, recipe, plus(halves[0], halves[1]));
+/* So few elements often have a mean that leaves their row in doubt. Its centre then moves here,
+ * while the rows are transposed, as it otherwise would after the pass. */
+INLINE void first_centre(RowScale *row, const Tile *tile, size_t at) {
+  static const Recipe moments = {.type[OP_S] = NORMOPS_REAL, .mean = true};
+  const Sums sums = sum_narrow_rows(tile, &moments, row, at);
+  const Scales scales = scales_of(sums, true, factors_of(tile->constants));
+  unsigned moves = ~scales.trusted;
+#if IN_DOUBLE /* the others are rescaled first */
+  moves &= reg_at_most(reg_splat(MIN_SQUARES), sums.squares) &
+           reg_at_most(sums.squares, reg_splat(MAX_SQUARES));
+#endif
+  row->centre = moved_centre(row->centre, scales.drift, moves);
+  store_reals(reals(tile->scales, CENTRE) + at, row->centre);
+  store_reals(reals(tile->scales, SCALE) + at, row->scale);
 }
 
-/* Transposed rows of at most LANES elements. A line is one lane of each, so adding the lines as the
- * fold adds lanes gives the bits that the rows get along. */
+/* Transposed rows of at most LANES elements. A tile has whole registers of them. */
 INLINE void sum_narrow(const Tile *tile, const Recipe *recipe) {
-  for (size_t at = 0; at < tile->length; at += REG_LANES)
-    sum_narrow_rows(tile, recipe, at, smaller(tile->length - at, REG_LANES));
+  for (size_t at = 0; at < tile->length; at += REG_LANES) {
+    RowScale row;
+    load_centre(&row, tile->scales + at * sizeof(real), recipe->recentred && tile->recentred, true,
+                REG_LANES);
+    if (recipe->recentred && tile->constants)
+      first_centre(&row, tile, at);
+    store_sums(tile->sums + at * sizeof(real), PLANE_BYTES, recipe,
+               sum_narrow_rows(tile, recipe, &row, at));
+  }
 }
 
 #endif

@@ -78,6 +78,16 @@ INLINE size_t end_of_blocks(size_t length, bool resume) {
   return length <= MAX_SHORT && !resume ? 0 : round_down(length, ROUND);
 }
 
+/* One element for each of some lanes at a time, up to `end`. Returns where it stopped. */
+INLINE size_t take_lanes(Sums *totals, size_t regs, const Line *line, const Recipe *recipe,
+                         const RowScale *row, size_t at, size_t end) {
+  ROLLED
+  for (; at < end; at += LANES)
+    EACH_PART (regs)
+      take(&totals[part], line, recipe, row, at + part * REG_LANES, REG_LANES);
+  return at;
+}
+
 /* One element for each of the lanes from `at` on that the line still has. */
 INLINE void take_last(Sums *totals, size_t regs, const Line *line, const Recipe *recipe,
                       const RowScale *row, size_t at, size_t length) {
@@ -122,11 +132,7 @@ INLINE void sum_lanes(const Tile *tile, const Line *line, const Recipe *recipe, 
       totals[part] = plus(totals[part], block_total(partial[part], recipe));
   }
   if (blocks != length) {
-    ROLLED
-    for (; at != lane + whole; at += LANES) {
-      EACH_PART (sides)
-        take(&totals[part], line, recipe, row, at + part * REG_LANES, REG_LANES);
-    }
+    at = take_lanes(totals, sides, line, recipe, row, at, whole);
     take_last(totals, sides, line, recipe, row, at, length);
   }
   EACH_PART (sides)
@@ -191,7 +197,6 @@ INLINE void sum_along(const Tile *tile, const Recipe *recipe) {
 INLINE void sum_gradient_along(const Tile *tile, const Recipe *recipe) {
   enum { SIDES = REG_LANES == 1 ? 1 : (int)LINE_REGS < REGISTERS / 8 ? LINE_REGS : REGISTERS / 8 };
   const size_t length = tile->length, whole = round_down(length, LANES);
-  const uintptr_t ahead = tile->ahead;
   Line line = line_of(tile, recipe, 0);
   for (size_t index = 0; index != tile->lines; index++, next_line(&line, recipe, tile)) {
     RowScale row;
@@ -205,14 +210,12 @@ INLINE void sum_gradient_along(const Tile *tile, const Recipe *recipe) {
         EACH_PART (SIDES)
           run[part] = no_sums();
         size_t at = first + lane;
-        ROLLED
-        for (; at < smaller(end, whole); at += LANES) {
-          EACH_PART (SIDES)
-            take(&run[part], &line, recipe, &row, at + part * REG_LANES, REG_LANES);
-          prefetch(&line, recipe, OP_S, at, 1, ahead);
-          prefetch(&line, recipe, OP_DY, at, 1, ahead);
-        }
-        take_last(run, SIDES, &line, recipe, &row, at, end);
+        if (RARELY(tile->recentred))
+          at = take_lanes(run, SIDES, &line, recipe, &row, at, smaller(end, whole));
+        else
+          at = take_lanes(run, SIDES, &line, recipe, NULL, at, smaller(end, whole));
+        if (end > whole)
+          take_last(run, SIDES, &line, recipe, &row, at, end);
         EACH_PART (SIDES) {
           char *lanes =
               tile->sums + index * 4 * CACHE_LINE + lane * sizeof(real) + part * sizeof(reg);

@@ -73,17 +73,12 @@ static bool scale(char *planes, size_t rows, const Constants *constants, bool re
   return any != 0;
 }
 
-/* The other rows keep their centres, and so their bits. */
 static bool recentre(char *planes, size_t rows, const RowSet *doubtful) {
-  reg_bits own_bit = {0};
-  EACH_PART (REG_LANES)
-    LANE(own_bit, part) = BIT(part);
   unsigned moved = 0;
   for (size_t row = 0; row < rows; row += REG_LANES) {
-    const reg centre = rows_at(planes, CENTRE, row), mean = centre + rows_at(planes, DRIFT, row);
-    const lane_bits set = (lane_bits)(doubtful->words[row / 64] >> row % 64);
-    const reg_bits moves = MASK((own_bit & set) != 0) & MASK(reg_abs(mean) < (real)INFINITY);
-    const reg next = reg_select(moves, mean, centre);
+    const reg centre = rows_at(planes, CENTRE, row);
+    const reg next = moved_centre(centre, rows_at(planes, DRIFT, row),
+                                  (unsigned)(doubtful->words[row / 64] >> row % 64));
     store_reals(reals(planes, CENTRE) + row, next);
     moved |= ~(reg_at_most(next, centre) & reg_at_most(centre, next));
   }

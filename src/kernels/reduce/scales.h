@@ -39,4 +39,15 @@ INLINE Scales scales_of(Sums folded, bool mean, Factors factors) {
   return (Scales){drift, variance, rstd, -drift * rstd, trusted};
 }
 
+/* A doubtful row's centre moves to its mean. The others keep theirs, and so their bits. */
+INLINE reg moved_centre(reg centre, reg drift, unsigned doubtful) {
+  reg_bits own_bit = {0};
+  EACH_PART (REG_LANES)
+    LANE(own_bit, part) = BIT(part);
+  const reg mean = centre + drift;
+  return reg_select(MASK((own_bit & (lane_bits)doubtful) != 0) &
+                        MASK(reg_abs(mean) < (real)INFINITY),
+                    mean, centre);
+}
+
 #endif

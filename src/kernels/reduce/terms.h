@@ -62,15 +62,15 @@ INLINE void add_moments(Sums *into, const Recipe *recipe, reg d) {
   into->squares = reg_fma(d, d, into->squares);
 }
 
-/* Only a recentred recipe looks at `row`. */
+/* Only a recentred recipe looks at `row`, where NULL stands for a centre of 0 and a scale of 1. */
 INLINE void take(Sums *into, const Line *line, const Recipe *recipe, const RowScale *row, size_t at,
                  size_t count) {
   reg d = read_s(line, recipe, at, count);
-  if (recipe->recentred)
+  if (recipe->recentred && row)
     d = reg_fma(d, row->scale, -row->centre);
   else if (recipe->mean)
     d = reg_held(d);
-  if (recipe->recentred && !(__builtin_constant_p(count) && count == REG_LANES))
+  if (recipe->recentred && row && !(__builtin_constant_p(count) && count == REG_LANES))
     d = reg_keep(d, count);
   add_moments(into, recipe, d);
   if (has(recipe, OP_DY)) {

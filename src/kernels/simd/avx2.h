@@ -45,9 +45,9 @@ INLINE floats floats_swap(floats a, size_t distance) {
          : distance == 2 ? _mm256_permute_ps(a, _MM_SHUFFLE(1, 0, 3, 2))
                          : _mm256_permute_ps(a, _MM_SHUFFLE(2, 3, 0, 1));
 }
-INLINE floats floats_zip_add(floats a, floats b) {
+INLINE floats floats_zip(floats a, floats b, bool upper) {
   const floats low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
-  return _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31);
+  return upper ? _mm256_permute2f128_ps(low, high, 0x31) : _mm256_permute2f128_ps(low, high, 0x20);
 }
 
 INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return _mm256_fmadd_pd(a, b, c); }

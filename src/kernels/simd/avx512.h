@@ -48,10 +48,9 @@ INLINE floats floats_swap(floats a, size_t distance) {
          : distance == 2 ? _mm512_permute_ps(a, _MM_SHUFFLE(1, 0, 3, 2))
                          : _mm512_permute_ps(a, _MM_SHUFFLE(2, 3, 0, 1));
 }
-INLINE floats floats_zip_add(floats a, floats b) {
+INLINE floats floats_zip(floats a, floats b, bool upper) {
   const words low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
-  return _mm512_permutex2var_ps(a, (__m512i)low, b) +
-         _mm512_permutex2var_ps(a, (__m512i)(low + 8U), b);
+  return _mm512_permutex2var_ps(a, (__m512i)(low + (upper ? 8U : 0U)), b);
 }
 
 INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return _mm512_fmadd_pd(a, b, c); }

@@ -81,9 +81,20 @@ INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
                               : doubles_of(floats_load(from, dtype, count));
 }
 
+/* The instruction flushes subnormals, which a statistic may be. */
+INLINE void store_bf16_exactly(char *to, reg a, size_t count) {
+  const words bits = bf16_in_upper_half(to_floats(a, NORMOPS_F16));
+  for (size_t lane = 0; lane < count; lane++) {
+    const uint16_t half = isnan(LANE(a, lane)) ? 0x7FC0 : (uint16_t)(LANE(bits, lane) >> 16);
+    memcpy(to + lane * sizeof half, &half, sizeof half);
+  }
+}
+
 INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
   if (dtype == NORMOPS_F64)
     store_doubles(to, a, count, false);
+  else if (HAS_BF16 && dtype == NORMOPS_BF16)
+    store_bf16_exactly(to, a, count);
   else
     floats_store(to, dtype, to_floats(a, dtype), count);
 }

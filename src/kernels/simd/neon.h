@@ -40,7 +40,9 @@ INLINE floats floats_held(floats a) { return a; }
 INLINE floats floats_swap(floats a, size_t distance) {
   return distance == 2 ? vextq_f32(a, a, 2) : vrev64q_f32(a);
 }
-INLINE floats floats_zip_add(floats a, floats b) { return vzip1q_f32(a, b) + vzip2q_f32(a, b); }
+INLINE floats floats_zip(floats a, floats b, bool upper) {
+  return upper ? vzip2q_f32(a, b) : vzip1q_f32(a, b);
+}
 
 INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return vfmaq_f64(c, a, b); }
 INLINE doubles doubles_sqrt(doubles a) { return vsqrtq_f64(a); }

@@ -35,8 +35,8 @@ INLINE floats floats_keep(floats a, size_t count) { return count ? a : 0; }
 INLINE floats floats_held(floats a) { return a; }
 /* Exchanges each lane with the one `distance` away, a constant power of two. */
 INLINE floats floats_swap(floats a, size_t distance) { return distance ? 0 : a; }
-/* Adds the upper half of each register to its lower half, and interleaves the two results. */
-INLINE floats floats_zip_add(floats a, floats b) { return a + b; }
+/* Interleaves the lower halves of two registers, or the upper ones. */
+INLINE floats floats_zip(floats a, floats b, bool upper) { return upper ? b : a; }
 
 INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return fused_double(a, b, c); }
 INLINE doubles doubles_sqrt(doubles a) { return sqrt(a); }

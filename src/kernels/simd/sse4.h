@@ -39,8 +39,8 @@ INLINE floats floats_held(floats a) { return a; }
 INLINE floats floats_swap(floats a, size_t distance) {
   return distance == 2 ? (floats){a[2], a[3], a[0], a[1]} : (floats){a[1], a[0], a[3], a[2]};
 }
-INLINE floats floats_zip_add(floats a, floats b) {
-  return (floats)_mm_unpacklo_ps(a, b) + (floats)_mm_unpackhi_ps(a, b);
+INLINE floats floats_zip(floats a, floats b, bool upper) {
+  return upper ? _mm_unpackhi_ps(a, b) : _mm_unpacklo_ps(a, b);
 }
 
 INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return a * b + c; }
