@@ -61,13 +61,6 @@ static void damage(generator *random, problem *p) {
 
 typedef enum { SMALL, TOO_LARGE_TO_RUN, OVERSIZED, MALFORMED } size_class;
 
-static bool is_empty(const normops_tensor *t) {
-  for (int axis = 0; axis < t->ndim; axis++)
-    if (t->shape[axis] == 0)
-      return true;
-  return false;
-}
-
 static size_class classify(const normops_tensor *t) {
   if (t->ndim < 0 || t->ndim > NORMOPS_MAX_DIMS)
     return MALFORMED;

@@ -216,6 +216,33 @@ TEST(frozen_statistics) {
   }
 }
 
+/* Each variance is that of a row's largest element, so z stays within range. */
+TEST(frozen_statistics_over_the_whole_range) {
+  generator random = seeded(4);
+  for (int i = 0; i < cases(600); i++) {
+    const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
+    problem p = layout_problem(BACKWARD, kind, NORMOPS_F32 + i % 4, pick(&random, LAYOUTS), 300);
+    for (role r = kind == NORMOPS_LAYER ? MEAN : VARIANCE; r <= VARIANCE; r++)
+      add(&p, r, NORMOPS_F64);
+    p.seed = draw(&random);
+    p.data = p.gradients = p.parameters = MIXED_FINITE;
+    p.args.eps = random_eps(&random);
+    p.args.flags = NORMOPS_GIVEN_STATS;
+    prepare(&p);
+    for (int64_t row = 0; row < p.rows; row++) {
+      double peak = 0x1p-500;
+      for (int64_t col = 0; col < p.cols; col++) {
+        put(&p, X, row, col, fmod(input(&p, X, row, col), 0x1p500));
+        peak = fabs(input(&p, X, row, col)) > peak ? fabs(input(&p, X, row, col)) : peak;
+      }
+      put(&p, VARIANCE, row, 0, peak * peak);
+      if (has(&p, MEAN))
+        put(&p, MEAN, row, 0, peak / 3);
+    }
+    finish(&p);
+  }
+}
+
 /* With constant statistics, an element of dx does not depend on x at all. */
 TEST(frozen_statistics_keep_a_nan_in_x_out_of_dx) {
   problem p = matrix_problem(NORMOPS_RMS, NORMOPS_F32, 2, 40);
@@ -335,6 +362,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(a_wide_dy),
       cmocka_unit_test(z_underflows),
       cmocka_unit_test(frozen_statistics),
+      cmocka_unit_test(frozen_statistics_over_the_whole_range),
       cmocka_unit_test(frozen_statistics_keep_a_nan_in_x_out_of_dx),
       cmocka_unit_test(large_and_small_dy),
       cmocka_unit_test(dx_in_place_of_dy_or_dresidual_out),

@@ -33,9 +33,8 @@ static void measure(operand *o) {
   const normops_tensor blocks = in_blocks(&o->tensor), *t = &blocks;
   const int64_t element = size_of(t->dtype);
   o->origin = o->size = 0;
-  for (int axis = 0; axis < t->ndim; axis++)
-    if (t->shape[axis] == 0)
-      return;
+  if (is_empty(t))
+    return;
   o->size = element;
   for (int axis = 0; axis < t->ndim; axis++) {
     const int64_t reach = (t->shape[axis] - 1) * t->strides[axis] * element;

@@ -137,6 +137,7 @@ static inline bool is_scale(role r) { return r == Q_SCALE || r == Q_ZERO; }
 
 /* The rules: rules.c */
 
+bool is_empty(const normops_tensor *t);
 /* Applies the rules for shapes: fills every own_axis, or returns false. */
 bool match_shapes(problem *p);
 /* Whether the types, the flags and the set of tensors go together. */

@@ -1,8 +1,6 @@
 /* The header's rules for shapes, types and flags, stated a second time. */
 #include "problem.h"
 
-static int count_bits(unsigned mask) { return __builtin_popcount(mask); }
-
 /* Whether a tensor has just the axes of x that are in mask. Those in `loose` may have extent 1. */
 static bool spans(const problem *p, operand *o, unsigned mask, unsigned loose) {
   const normops_tensor *x = &p->operands[X].tensor, *t = &o->tensor;
@@ -26,7 +24,7 @@ static bool matches_parameter(const problem *p, operand *o) {
   const unsigned normalized = normalized_axes(p), all = (1U << ndim) - 1;
   if (own >= ndim)
     return spans(p, o, all, all);
-  const int count = count_bits(normalized);
+  const int count = __builtin_popcount(normalized);
   const bool trailing = normalized == (all & all << (ndim - count));
   return spans(p, o, normalized, 0) ||
          (trailing && own <= count && spans(p, o, all << (ndim - own), all));
@@ -58,7 +56,7 @@ static bool matches_scale(const problem *p, operand *o) {
   return matches;
 }
 
-static bool is_empty(const normops_tensor *t) {
+bool is_empty(const normops_tensor *t) {
   for (int axis = 0; axis < t->ndim; axis++)
     if (t->shape[axis] == 0)
       return true;
