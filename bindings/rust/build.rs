@@ -51,6 +51,8 @@ fn build() -> PathBuf {
         .arg("-B")
         .arg(&folder)
         .args(["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_TESTING=OFF"])
+        // An installed cpu_features could be one more library to link.
+        .arg("-DNORMOPS_USE_DEPENDENCIES=OFF")
         .arg(format!(
             "-DCMAKE_ARCHIVE_OUTPUT_DIRECTORY_RELEASE={}",
             library.display()
