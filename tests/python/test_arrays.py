@@ -15,7 +15,13 @@ every_kind = pytest.mark.parametrize("kind", FUNCTIONS)
 
 class OnlyDLPack:
     def __init__(self, source):
-        self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
+        self.source = source
+
+    def __dlpack__(self, **options):
+        return self.source.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.source.__dlpack_device__()
 
 
 def unaligned(x):

@@ -113,8 +113,10 @@ static bool is_written(direction way, uint32_t flags) {
          (way == WRITTEN_UNLESS_GIVEN_SCALE && !(flags & NORMOPS_GIVEN_SCALE));
 }
 
-/* Views a tensor as the library takes it. Doing so here saves microseconds over Tensor.view. */
-static bool arrange(const call *self, normops_tensor *tensor, extent shape, int32_t x_ndim) {
+/* Gives the call a tensor, viewed as the library takes it: Tensor.view would cost microseconds. */
+static bool attach(call *self, const role *part, normops_tensor *tensor, int32_t x_ndim) {
+  *(const normops_tensor **)((char *)self + part->field) = tensor;
+  const extent shape = part->extent;
   const bool channels = self->alignment == ALIGN_CHANNELS;
   if (shape == PARAMETER && self->alignment != ALIGN_AS_IN_C &&
       !tensor_pad(tensor, channels ? 1 : x_ndim - tensor->ndim, x_ndim))
@@ -144,8 +146,7 @@ static bool read_operands(call *self, const role *roles, PyObject *const *object
       return false;
     if (i == 0)
       x_ndim = next->tensor.ndim;
-    *(const normops_tensor **)((char *)self + roles[i].field) = &next->tensor;
-    if (!arrange(self, &next->tensor, roles[i].extent, x_ndim))
+    if (!attach(self, &roles[i], &next->tensor, x_ndim))
       return false;
   }
   return true;
@@ -164,20 +165,34 @@ void raise_status(normops_status status) {
                     normops_last_error());
 }
 
+static void execute(call *self, bool is_forward) {
+  team threads;
+  self->args.executor = team_begin(&threads, self->on_torch, count_elements(self->args.x));
+  const normops_status status =
+      is_forward ? normops_forward(&self->args) : normops_backward(&self->args, &self->grads);
+  team_end(&threads);
+  raise_status(status);
+}
+
 static bool run(call *self, const role *roles, PyObject *const *objects, Py_ssize_t count) {
   self->held = 0;
-  if (read_operands(self, roles, objects, count)) {
-    team threads;
-    self->args.executor = team_begin(&threads, self->on_torch, count_elements(self->args.x));
-    const normops_status status = roles == forward_roles
-                                      ? normops_forward(&self->args)
-                                      : normops_backward(&self->args, &self->grads);
-    team_end(&threads);
-    raise_status(status);
-  }
+  if (read_operands(self, roles, objects, count))
+    execute(self, roles == forward_roles);
   while (self->held > 0)
     operand_release(&self->operands[--self->held]);
   return !PyErr_Occurred();
+}
+
+/* Consumes the result of a short way. A refusal becomes None, for a longer way to explain. */
+static PyObject *unless_refused(PyObject *result) {
+  if (!PyErr_Occurred())
+    return result;
+  Py_DECREF(result);
+  if (!PyErr_ExceptionMatches(PyExc_BufferError) && !PyErr_ExceptionMatches(PyExc_TypeError) &&
+      !PyErr_ExceptionMatches(PyExc_ValueError))
+    return NULL;
+  PyErr_Clear();
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *run_with_settings(const role *roles, Py_ssize_t role_count, PyObject *const *args,
@@ -195,6 +210,20 @@ PyObject *forward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t
 
 PyObject *backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
   return run_with_settings(backward_roles, sizeof backward_roles / sizeof(role), args, count);
+}
+
+PyObject *try_described(PyObject *settings, normops_tensor *const inputs[4], PyObject *y) {
+  call self;
+  operand output;
+  bool ready = operand_acquire(&output, y, true) && read_settings(&self, settings);
+  normops_tensor *const tensors[] = {inputs[0], &output.tensor, inputs[1], inputs[2], inputs[3]};
+  const int32_t x_ndim = inputs[0]->ndim;
+  for (int i = 0; ready && i < 5; i++)
+    ready = !tensors[i] || attach(&self, &forward_roles[i], tensors[i], x_ndim);
+  if (ready)
+    execute(&self, true);
+  operand_release(&output);
+  return unless_refused(y);
 }
 
 /* The short way for plain NumPy arrays */
@@ -230,13 +259,7 @@ PyObject *try_arrays(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssiz
   self.on_torch = false;
   PyObject *const objects[] = {args[X], out,          args[WEIGHT], args[BIAS],
                                Py_None, args[STREAM], args[STREAM]};
-  if (read_axes(args[AXES], &self.args) && read_real(args[EPS], "eps", &self.args.eps) &&
-      run(&self, forward_roles, objects, sizeof objects / sizeof(PyObject *)))
-    return out;
-  Py_DECREF(out);
-  if (!PyErr_ExceptionMatches(PyExc_BufferError) && !PyErr_ExceptionMatches(PyExc_TypeError) &&
-      !PyErr_ExceptionMatches(PyExc_ValueError))
-    return NULL;
-  PyErr_Clear();
-  return Py_NewRef(Py_None);
+  if (read_axes(args[AXES], &self.args) && read_real(args[EPS], "eps", &self.args.eps))
+    run(&self, forward_roles, objects, sizeof objects / sizeof(PyObject *));
+  return unless_refused(out);
 }

@@ -26,6 +26,7 @@ static PyMethodDef methods[] = {
     FASTCALL(backward),
     FASTCALL(try_arrays),
     FASTCALL(signature),
+    FASTCALL(try_planned),
     {"use_numpy", use_numpy, METH_VARARGS, NULL},
     {"use_torch_state", use_torch_state, METH_VARARGS, NULL},
     {"use_pool", use_pool, METH_VARARGS, NULL},

@@ -44,6 +44,21 @@ def signature(*tensors: object) -> bytes | None:
     something is recording its operators, or a tensor is not a plain one of floats on the CPU.
     """
 
+def try_planned(
+    plans: dict[object, Any],
+    context: object,
+    x: object,
+    weight: object,
+    bias: object,
+    gate: object,
+    /,
+) -> Any:
+    """A whole forward call, if no gradient is needed and plans[signature, context] is a tuple.
+
+    That starts with the settings and a function from x to a new y. Returns y, or None if the call
+    is refused. In any other case, returns the signature.
+    """
+
 def use_numpy(
     ndarray: type, empty_like: Callable[..., object], try_others: Callable[..., object], /
 ) -> None:

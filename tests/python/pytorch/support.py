@@ -28,5 +28,11 @@ def library_calls():
         function = getattr(_native, name)
         return mock.patch.object(_native, name, lambda *args: calls.append(function(*args) or name))
 
-    with counting("forward"), counting("backward"):
+    def counting_planned(*args, function=_native.try_planned):
+        result = function(*args)
+        calls.extend(["forward"] * torch.is_tensor(result))
+        return result
+
+    planned = mock.patch.object(_native, "try_planned", counting_planned)
+    with counting("forward"), counting("backward"), planned:
         yield calls

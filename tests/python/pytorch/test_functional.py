@@ -55,7 +55,12 @@ def test_values_gradients_and_layout(call, layout, dtype):
     with library_calls() as calls:
         y = call(ours, layout(x), weight, bias)
         y.backward(dy)
-    assert calls == ["forward", "backward"]
+        with torch.no_grad():
+            for _ in range(2):  # the second call takes a shorter way
+                assert_close(
+                    call(ours, layout(x), weight, bias), y, rtol=0, atol=0, check_stride=True
+                )
+    assert calls == ["forward", "backward", "forward", "forward"]
     assert y.stride() == call(functional, layout(x), weight, bias).stride()
 
     tolerance = max(torch.finfo(dtype).eps, 1e-13 if dtype == torch.float64 else 1e-5)
@@ -138,7 +143,8 @@ def test_a_saved_input_is_guarded_and_the_result_is_not():
     ],
 )
 def test_unusual_calls_give_pytorch_s_result(call):
-    assert_close(call(ours, draw(4, 6)), call(functional, draw(4, 6)))
+    for _ in range(2):
+        assert_close(call(ours, draw(4, 6)), call(functional, draw(4, 6)))
 
 
 @pytest.mark.parametrize(

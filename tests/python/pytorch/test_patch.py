@@ -69,6 +69,8 @@ def agree(module, original, *inputs, **keywords):
     """Asserts that the two give the same, and returns whether the library computed it."""
     with torch.no_grad(), library_calls() as calls:
         y, expected = module(*inputs, **keywords), original(*inputs, **keywords)
+        assert torch.equal(module(*inputs, **keywords), y)  # a second call takes a shorter way
+    assert len(calls) in (0, 2)
     assert_close(y, expected)
     assert y.is_contiguous() == expected.is_contiguous()
     return bool(calls)

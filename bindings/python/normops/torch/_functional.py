@@ -11,8 +11,8 @@ from torch.compiler import is_dynamo_compiling
 from torch.jit import is_scripting
 from torch.nn import functional
 
+from .. import _native
 from .._abi import ALIGN_CHANNELS, L2, L2_CLAMP, LAYER, RMS
-from .._native import signature
 from ._eager import Allocator, remember, run
 from ._formula import Formula
 
@@ -89,12 +89,13 @@ def _try(
     eps: Any,
 ) -> Tensor | None:
     """Checks each kind of call once, since that takes longer than the norm of a row."""
-    tensors = signature(x, weight, bias)
-    if tensors is None:
-        return None
     if type(over) is list:
         over = tuple(over)
-    key = planner, tensors, over, eps
+    context = planner, over, eps
+    result = _native.try_planned(_plans, context, x, weight, bias, None)
+    if type(result) is not bytes:
+        return result
+    key = result, context
     try:
         plan = _plans[key]
     except KeyError:
@@ -103,7 +104,7 @@ def _try(
         return None
     if plan is None:
         return None
-    return run(tensors, plan[0], plan[1], x, weight, bias)
+    return run(result, plan[0], plan[1], x, weight, bias)
 
 
 def _plan_rms(x: Tensor, shape: Any, weight: Tensor | None, _: None, eps: float | None) -> Plan:

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, empty_like, nn
 from torch._C import _is_any_autocast_enabled
 
-from .. import _abi
-from .._native import signature
+from .. import _abi, _native
 from ._eager import Allocator, remember, run
+from ._formula import Formula
 from ._probe import Layout, Probe, ProbeError, isolated, memory_order, own_tensors
 from ._recipe import Recipe
 from ._recognize import Shape, UnrecognizedError, recognize
@@ -29,7 +29,7 @@ _PROBED_EXTENT = 4
 
 
 class Plan(NamedTuple):
-    recipe: Recipe
+    formula: Formula
     allocate: Allocator
 
 
@@ -71,7 +71,8 @@ class Replacement:
         if plan is None:
             name = str(dtype).removeprefix("torch.")
             raise UnrecognizedError(f"is not within one more rounding in {name}", True)
-        return f"{plan.recipe}, {recipe.describe_gate()}" if gated else str(plan.recipe)
+        recipe = recipe._replace(formula=plan.formula)
+        return f"{recipe}, {recipe.describe_gate()}" if gated else str(recipe)
 
     def forward(
         self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -100,19 +101,21 @@ class Replacement:
         # A parameter that has gone, as under parametrize, leaves a value that has no signature.
         weight: Any = weight_name and parameters.get(weight_name, False)
         bias = bias_name and parameters.get(bias_name, False)
-        tensors = signature(x, weight, bias, gate)
-        if tensors is None:
-            return None
-        key = (tensors, _autocast_type()) if _is_any_autocast_enabled() else tensors
+        autocast = _autocast_type() if _is_any_autocast_enabled() else None
+        plans = self._by_input if scale == 1 else {}  # a scaled weight has yet to be computed
+        result = _native.try_planned(plans, autocast, x, weight, bias, gate)
+        if type(result) is not bytes:
+            return result
+        key = result, autocast
         try:
             plan = self._by_input[key]
         except KeyError:
-            plan = remember(self._by_input, key, self._plan_for_input(module, x, gate, tensors))
+            plan = remember(self._by_input, key, self._plan_for_input(module, x, gate, result))
         if plan is None:
             return None
         if scale != 1:
             weight = weight.to(torch.promote_types(weight.dtype, torch.float32)) * scale
-        return run(tensors, plan.recipe.formula, plan.allocate, x, weight, bias, gate)
+        return run(result, plan.formula, plan.allocate, x, weight, bias, gate)
 
     def _plan_for_input(
         self, module: nn.Module, x: Tensor, gate: Tensor | None, tensors: bytes
@@ -155,7 +158,7 @@ class Replacement:
         mismatch, best = min((probe.mismatch(each, samples), i) for i, each in enumerate(variants))
         if mismatch == math.inf:
             return None
-        return Plan(variants[best], _allocator(x, y))
+        return Plan(variants[best].formula, _allocator(x, y))
 
 
 def _positional_names(cls: type[nn.Module]) -> tuple[str, ...]:
