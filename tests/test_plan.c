@@ -11,7 +11,7 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define EACH_ROW(row, table)                                                                       \
-  for (__typeof__(&*(table)) row = (table); (row) < (table) + sizeof(table) / sizeof *(table);     \
+  for (__typeof__ (&*(table))(row) = (table); (row) < (table) + sizeof(table) / sizeof *(table);   \
        (row)++)
 #define EXPECT(name, condition) expect(name, condition, #condition)
 
