@@ -3,4 +3,4 @@ set(CMAKE_SYSTEM_NAME Generic)
 set(CMAKE_SYSTEM_PROCESSOR wasm32)
 set(CMAKE_C_COMPILER clang)
 set(CMAKE_C_COMPILER_TARGET wasm32-wasi)
-set(CMAKE_SYSTEM_INCLUDE_PATH /usr/include) # where the host has SIMDe
+set(CMAKE_INCLUDE_PATH /usr/include) # where the host has SIMDe

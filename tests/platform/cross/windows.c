@@ -22,9 +22,8 @@ static void check(int holds, const char *condition) {
   }
 }
 
-static void refuse(size_t cols, double eps) {
-  float one = 1;
-  CHECK(SYMBOL(normops_l2_norm)(NORMOPS_F32, 1, cols, &one, eps, &one) == NORMOPS_INVALID_ARGUMENT);
+static void refuse(const char *tier) {
+  CHECK(SYMBOL(normops_set_isa)(tier) == NORMOPS_UNSUPPORTED);
 }
 
 static int error_names(const char *word) {
@@ -36,13 +35,13 @@ static DWORD WINAPI work(void *index) {
   const normops_tensor out = normops_like(&in, in_parts);
   const normops_args args = normops_make_args(NORMOPS_LAYER, &in, &out, 1e-5);
   CHECK(!*SYMBOL(normops_last_error)());
-  refuse(0, 0);
+  refuse("worker");
   const unsigned modes = _mm_getcsr();
   _mm_setcsr(ODD_MODES);
   CHECK(SYMBOL(normops_forward_part)(&args, (size_t)index, THREADS) == NORMOPS_OK);
   CHECK(_mm_getcsr() == ODD_MODES);
   _mm_setcsr(modes);
-  CHECK(error_names("cols"));
+  CHECK(error_names("worker"));
   ReleaseSemaphore(finished, 1, NULL);
   if ((size_t)index % 2) /* half of the threads outlive the library */
     WaitForSingleObject(unloaded, INFINITE);
@@ -56,7 +55,7 @@ static void load_use_and_free(const char *tier) {
   CHECK(SYMBOL(normops_set_isa)(tier) == NORMOPS_OK && strcmp(SYMBOL(normops_isa)(), tier) == 0);
   CHECK(SYMBOL(normops_layer_norm)(NORMOPS_F32, ROWS, COLS, x, NULL, NULL, 1e-5, whole) ==
         NORMOPS_OK);
-  refuse(1, -1);
+  refuse("loader");
 
   HANDLE threads[THREADS];
   memset(in_parts, 0, sizeof in_parts);
@@ -65,7 +64,7 @@ static void load_use_and_free(const char *tier) {
     threads[i] = CreateThread(NULL, 0, work, (void *)i, 0, NULL);
   for (size_t i = 0; i < THREADS; i++)
     CHECK(WaitForSingleObject(finished, 60000) == WAIT_OBJECT_0);
-  CHECK(memcmp((char *)whole, (char *)in_parts, sizeof whole) == 0 && error_names("eps"));
+  CHECK(memcmp((char *)whole, (char *)in_parts, sizeof whole) == 0 && error_names("loader"));
 
   CHECK(FreeLibrary(library) && !GetModuleHandleA("normops.dll"));
   SetEvent(unloaded);
