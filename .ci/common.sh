@@ -64,13 +64,19 @@ configure_variant() {
   configure . "$1" -DCMAKE_PROJECT_normops_INCLUDE="$PWD/.ci/borrow.cmake" -DOWN_TIERS="$2" "${@:3}"
 }
 
+# configure_parent BUILD [OPTION...]
+configure_parent() {
+  configure tests/packaging/fetch_content "$@" -DREPOSITORY="file://$PWD" \
+    -DCOMMIT="$(git rev-parse HEAD)"
+}
+
 # Builds $parent_library as the subproject of a parent that has hostile flags, where neither SIMDe
 # nor cpu_features can be found. FetchContent sees only what is committed.
 # shellcheck disable=SC2034 # for the stages
 parent_library=$work/parent/_deps/normops-build/libnormops.so
 build_parent() {
-  build tests/packaging/fetch_content "$work/parent" -DREPOSITORY="file://$PWD" \
-    -DCOMMIT="$(git rev-parse HEAD)" -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF
+  configure_parent "$work/parent" -DNORMOPS_INSTALL=ON -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF
+  build_targets "$work/parent" all
   ! grep -qE 'NORMOPS_USE_(SIMDE|CPU_FEATURES)' "$work/parent/compile_commands.json" ||
     fail "the parent's build found a dependency"
 }

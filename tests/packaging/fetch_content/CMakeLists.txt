@@ -9,7 +9,10 @@ string(APPEND CMAKE_C_FLAGS " -ffast-math -fno-asynchronous-unwind-tables")
 string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Ofast")
 add_compile_options(-Ofast -ffp-contract=fast)
 add_link_options(-funsafe-math-optimizations)
-set(NORMOPS_INSTALL ON)
+
+if(NORMOPS_INSTALL)
+  include(GNUInstallDirs) # as a project that installs does
+endif()
 
 # Lists NAME=VALUE for the cache, the CMAKE_ variables and this directory's flags, but for the
 # entries that belong to normops or FetchContent.
@@ -46,8 +49,10 @@ endif()
 add_executable(client ../client.c)
 target_link_libraries(client PRIVATE normops::normops)
 
-add_library(engine STATIC ../client.c)
-target_link_libraries(engine PRIVATE normops::normops_static)
-install(TARGETS engine EXPORT engine)
-install(EXPORT engine FILE engineConfig.cmake DESTINATION lib/cmake/engine)
-export(EXPORT engine)
+if(NORMOPS_INSTALL)
+  add_library(engine STATIC ../client.c)
+  target_link_libraries(engine PRIVATE normops::normops_static)
+  install(TARGETS engine EXPORT engine)
+  install(EXPORT engine FILE engineConfig.cmake DESTINATION lib/cmake/engine)
+  export(EXPORT engine)
+endif()
