@@ -92,10 +92,11 @@ INLINE bool accept_row_call(Call *call, const RowCall *row) {
          (!row->bias || add_parameter(&dense, OP_BIAS, dtype, row->bias, false));
 }
 
+static int64_t as_extent(uint64_t count) { return count > INT64_MAX ? INT64_MAX : (int64_t)count; }
+
 /* Any other row call is checked as the tensor call that it stands for. */
 OUT_OF_LINE normops_status check_row_call(Call *call, RowCall row) {
-  const int64_t shape[] = {row.rows > (uint64_t)INT64_MAX ? INT64_MAX : (int64_t)row.rows,
-                           row.cols > (uint64_t)INT64_MAX ? INT64_MAX : (int64_t)row.cols};
+  const int64_t shape[] = {as_extent(row.rows), as_extent(row.cols)};
   const normops_tensor x = normops_dense(row.x, row.dtype, 2, shape), y = normops_like(&x, row.y);
   const normops_tensor residual = normops_like(&x, row.residual);
   const normops_tensor weight = normops_vector(row.weight, row.dtype, shape[1]),

@@ -8,11 +8,12 @@
 
 #include "lanes.h"
 
-/* Without restrict, each store of y would make a kernel load its tile again. */
+/* Without the copy, each store of y would make a kernel load its tile again. */
 #define DEFINE_KERNEL(body, name, ...)                                                             \
-  static void name(const Tile *restrict tile) {                                                    \
+  static void name(const Tile *tile) {                                                             \
     static const Recipe recipe = {__VA_ARGS__};                                                    \
-    body(tile, &recipe);                                                                           \
+    const Tile own = *tile;                                                                        \
+    body(&own, &recipe);                                                                           \
   }
 #define LIST_KERNEL(name, ...) {{__VA_ARGS__}, name},
 #define END_OF_LIST                                                                                \
@@ -86,26 +87,26 @@
   K(rms_##ST##_##WT##_##YT,     RMS(ST, WT, YT))                                             \
   K(layer_##ST##_##WT##_##YT,   LAYER(ST, WT, YT))
 #define MIXED_OUTPUTS(K, T)                                                                  \
-  MIX(K, T, REAL, T)    MIX(K, T, T, REAL)    MIX(K, REAL, T, T)                             \
-  MIX(K, T, REAL, REAL) MIX(K, REAL, REAL, T) MIX(K, REAL, T, REAL)                          \
+  MIX(K, T, REAL, T) MIX(K, T, REAL, REAL) MIX(K, REAL, REAL, T) MIX(K, REAL, T, T)          \
+  K(rms_to_real_##T,            RMS(T, T, REAL))                                             \
   K(l2_to_real_##T,             L2(T, REAL))                                                 \
   K(l2_from_real_##T,           L2(REAL, T))
 #define LAYOUTS(K, ST, YT)                                                                   \
   K(uniform_##ST##_##YT,        LAYER(ST, REAL, YT), UNIFORM)                                \
-  K(across_##ST##_##YT,         LAYER(ST, REAL, YT), ACROSS)                                 \
-  K(across_uniform_##ST##_##YT, LAYER(ST, REAL, YT), ACROSS, UNIFORM)
+  K(across_##ST##_##YT,         LAYER(ST, REAL, YT), ACROSS)
 #define LAYOUT_OUTPUTS(K, T)                                                                 \
   LAYOUTS(K, T, T)                                                                           \
+  K(layer_across_##T,           LAYER(T, REAL, T), ACROSS, UNIFORM)                          \
   K(l2_across_##T,              L2(T, T), ACROSS)                                            \
   K(rms_across_##T,             RMS(T, REAL, T), ACROSS, UNIFORM)
-#define LAYOUTS_TO_REAL(K, T)   LAYOUTS(K, T, REAL)
+#define MIXED_LAYOUTS(K, T)   LAYOUTS(K, T, REAL) LAYOUTS(K, REAL, T)
 #define OUTPUT_RECIPES(K)                                                                    \
   EACH_TYPE(ROW_OUTPUTS, K)                                                                  \
   IN_FLOAT_LANES(EACH_TYPE(OFFSET_OUTPUTS, K) EACH_16_BIT(ROUNDING_OUTPUTS, K)             \
                  MIX(K, F16, REAL, BF16) MIX(K, BF16, REAL, F16))                            \
   IN_DOUBLE_LANES(MIX(K, F32, REAL, F32) MIX(K, REAL, REAL, F32) K(l2_to_f32, L2(REAL, F32))) \
   EACH_16_BIT(MIXED_OUTPUTS, K)                                                            \
-  EACH_TYPE(LAYOUT_OUTPUTS, K) EACH_16_BIT(LAYOUTS_TO_REAL, K)                             \
+  EACH_TYPE(LAYOUT_OUTPUTS, K) EACH_16_BIT(MIXED_LAYOUTS, K)                             \
   K(rounding,                   LAYER(REAL, REAL, REAL), .rounding = ANY_ROUNDING)           \
   K(rounding_across,            LAYER(REAL, REAL, REAL), .rounding = ANY_ROUNDING, ACROSS)
 

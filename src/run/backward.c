@@ -62,15 +62,25 @@ static void run_partition(const Job *job, size_t partition, size_t share) {
 
 static void run_own_partition(const void *job, size_t index) { run_partition(job, index, index); }
 
+/* Interleaved rows are cut in whole pixels, or else in enough of each that little of what is
+ * fetched goes to waste: halving 512 bytes of columns costs one thread up to 1.5x. */
+static size_t partition_grain(const Call *call) {
+  enum { PAGE_BYTES = 4096, LEAST_OF_COLUMNS = 1024, LEAST_OF_GROUPS = 256 };
+  const size_t run = call->axes[0].extent, step = magnitude(call->axes[0].stride[OP_S]);
+  if (!normops_rows_interleave(call))
+    return 1;
+  if (step == 0 || (call->rows > run && run * step <= PAGE_BYTES))
+    return run;
+  const size_t least = step == (size_t)element_size(call, OP_S)
+                           ? LEAST_OF_COLUMNS
+                           : smaller(larger(run / 2 * step, LEAST_OF_GROUPS), LEAST_OF_COLUMNS);
+  return smaller(run, (least + step - 1) / step);
+}
+
 static void count_partitions(Job *job) {
   const Call *call = job->call;
-  const size_t elements = call->rows * call->cols,
-               step = larger(magnitude(call->axes[0].stride[OP_S]), 1);
-  /* Taking less of each pixel would waste much of what is fetched. */
-  const size_t least_bytes = smaller(larger(call->rows / 2 * step, 256), 1024);
-  job->grain = normops_rows_interleave(call)
-                   ? smaller(call->axes[0].extent, (least_bytes + step - 1) / step)
-                   : 1;
+  const size_t elements = call->rows * call->cols;
+  job->grain = partition_grain(call);
   size_t most =
       smaller(smaller(MAX_PARTITIONS, call->rows / job->grain), elements / MIN_TASK_ELEMENTS);
   if (job->share_size) {

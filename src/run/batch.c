@@ -21,19 +21,17 @@ void normops_start_batches(Batch *batch, const Call *call, const Kernels *kernel
 
 void normops_find_rows(Batch *batch, size_t position, size_t end) {
   const Call *call = batch->call;
-  size_t rest = position;
-  EACH_BIT (op, call->present)
-    batch->rows.data[op] =
-        has_bit(call->summed, op) ? batch->sums[op - OP_DWEIGHT] : call->data[op];
-  for (int axis = 0; axis < call->kept_axes; axis++) {
-    const Axis *kept = &call->axes[axis];
-    const bool is_last = axis + 1 == call->kept_axes;
-    const size_t index = is_last ? rest : rest % kept->extent;
-    rest = is_last ? 0 : rest / kept->extent;
-    if (axis == 0)
-      batch->run = smaller(end - position, kept->extent - index);
+  const Axis *kept = call->axes;
+  const size_t index = call->kept_axes == 1 ? position : position % kept->extent;
+  batch->run = smaller(end - position, kept->extent - index);
+  EACH_BIT (op, call->present & ~call->summed)
+    batch->rows.data[op] = call->data[op] + (ptrdiff_t)index * kept->stride[op];
+  EACH_BIT (op, call->summed)
+    batch->rows.data[op] = batch->sums[op - OP_DWEIGHT] + (ptrdiff_t)index * kept->stride[op];
+  for (size_t rest = position; ++kept != call->axes + call->kept_axes;) {
+    rest /= kept[-1].extent;
     EACH_BIT (op, call->present)
-      batch->rows.data[op] += (ptrdiff_t)index * kept->stride[op];
+      batch->rows.data[op] += (ptrdiff_t)(rest % kept->extent) * kept->stride[op];
   }
   batch->position = position;
   batch->rows.count = smaller(batch->run, batch->tuning.batch_rows);
@@ -53,9 +51,15 @@ void normops_select_rows(Rows *rows, const Batch *batch, size_t first, size_t co
 
 void normops_pad_planes(const Batch *batch, int first, int count) {
   const size_t rows = batch->rows.count, end = round_up(rows, batch->kernels->lanes);
-  for (int which = first; which < first + count; which++)
-    for (size_t row = rows; row < end; row++)
-      put(batch, which, row, get(batch, which, rows - 1));
+  for (int which = first; which < first + count; which++) {
+    void *values = plane(batch->rows.planes, which);
+    if (batch->kernels->real == NORMOPS_F64)
+      for (size_t row = rows; row < end; row++)
+        ((double *)values)[row] = ((double *)values)[rows - 1];
+    else
+      for (size_t row = rows; row < end; row++)
+        ((float *)values)[row] = ((float *)values)[rows - 1];
+  }
 }
 
 /* The batch itself serves, as the stack has no room for a second one. */

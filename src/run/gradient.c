@@ -63,7 +63,7 @@ static void write_piece(const Batch *batch, Piece *piece) {
       memset(access->strip, 0,
              (access->shape == WHOLE ? piece->lines : 1) * piece->length * access->size);
   }
-  if (batch->tuning.far) {
+  if (batch->tuning.far && pass->route.across) {
     tile.ahead = distance_ahead(batch, pass, OP_S);
     tile.y_ahead = distance_ahead(batch, pass, OP_DX);
   }

@@ -26,11 +26,14 @@ void normops_place(Piece *piece, size_t line, size_t lines, size_t element, size
   piece->length = length;
   piece->phase = 0;
   const int split = route->element_axes;
-  if ((split == 1 || !element) &&
-      (line < route->axes[split].extent)) { /* the usual, without a divide */
-    const ptrdiff_t *along = route->axes[0].stride, *down = route->axes[split].stride;
+  const RouteAxis *down = route->axes + split;
+  if ((split == 1 || !element) && route->ndim <= split + 2) { /* the usual, in one loop */
+    const size_t runs = line < down->extent ? 0 : line / down->extent;
+    const ptrdiff_t *along = route->axes[0].stride, *outer = runs ? down[1].stride : along;
     EACH_BIT (op, operands)
-      piece->offset[op] = (ptrdiff_t)element * along[op] + (ptrdiff_t)line * down[op];
+      piece->offset[op] = (ptrdiff_t)element * along[op] +
+                          (ptrdiff_t)(line - runs * down->extent) * down->stride[op] +
+                          (ptrdiff_t)runs * outer[op];
     return;
   }
   size_t index[MAX_AXES + 1];

@@ -171,7 +171,7 @@ INLINE void quantize_as(normops_dtype dtype, const Blocks *restrict all) {
       store_reals(scales.d + i, reg_splat(1));
       store_reals(scales.zero + i, reg_splat(0));
     }
-    if (!all->given)
+    if (format->elements > 1 || !all->given)
       find_scales(&scales, all, format, values, together, count);
     for (size_t i = 0; i < together; i += REG_LANES)
       store_reals(scales.factor + i,

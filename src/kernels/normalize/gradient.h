@@ -110,11 +110,6 @@ INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe
   EACH_PART (regs)
     step[part] = dx_of(step[part], &rows[part], recipe, dresidual, place_of_part(at, part, false));
   store_step(&source->line, recipe, at, step, regs, false);
-  if (RARELY(tile->ahead)) {
-    at = opaque(at);
-    prefetch(&source->line, recipe, OP_S, at, regs * REG_LANES, tile->ahead);
-    prefetch(&source->line, recipe, OP_DY, at, regs * REG_LANES, tile->ahead);
-  }
 }
 
 INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *recipe,

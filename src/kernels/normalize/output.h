@@ -108,9 +108,9 @@ INLINE void write_line(const Source *source, const Tile *tile, const Recipe *rec
   const size_t length = tile->length, steps = round_down(length, width), rest = length % REG_LANES;
   const uintptr_t ahead = tile->ahead;
   const Line *line = &source->line;
-  const bool overlaps = LINE_REGS > 1 && length > REG_LANES;
+  const bool overlaps = LINE_REGS > 1 && REG_LANES > 1 && length > REG_LANES;
   reg last = reg_splat(0);
-  if (RARELY(rest))
+  if (RARELY(steps != length) && rest)
     last = overlaps ? y_at(source, recipe, length - REG_LANES, REG_LANES, tile->recentred)
                     : y_at(source, recipe, length - rest, rest, tile->recentred);
   size_t at = 0;

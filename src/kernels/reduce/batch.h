@@ -154,15 +154,19 @@ static void accumulate(const Accumulation *all) {
     add_to_doubles(all->totals, values, all->count);
     return;
   }
+  const bool compensates = IN_DOUBLE && all->lost;
   for (ptrdiff_t i = 0; i < (ptrdiff_t)all->count; i++, values += all->step) {
-    double total = all->totals[i * all->stride];
+    double total = all->totals[i * all->stride],
+           lost = compensates ? all->lost[i * all->stride] : 0;
     for (size_t term = 0; term < terms; term++) {
       const double value = values[term * all->term_step], next = total + value;
-      if (IN_DOUBLE && all->lost)
-        all->lost[i * all->stride] += (total - (next - (next - total))) + (value - (next - total));
+      if (compensates)
+        lost += (total - (next - (next - total))) + (value - (next - total));
       total = next;
     }
     all->totals[i * all->stride] = total;
+    if (compensates)
+      all->lost[i * all->stride] = lost;
   }
 }
 

@@ -4,8 +4,9 @@
 
 #include "kernels/line.h"
 
-/* The sums of g carry this factor, so that they overflow before any later pass could. */
-#define GRADIENT_GUARD ((real)0x1p24)
+/* The sums of g carry this factor, so that they overflow before any later pass could, and so
+ * that what g d loses to underflow stays negligible though rstd multiplies it twice. */
+#define GRADIENT_GUARD ((real)(IN_DOUBLE ? 0x1p56 : 0x1p24))
 
 typedef struct {
   reg squares, sum, g_products, g_sum; /* as the planes */

@@ -8,7 +8,8 @@
     !(defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__))
 #error "the avx512 tiers need -mavx512bw -mavx512dq -mavx512vl"
 #endif
-#if defined(__AVX512BF16__) || defined(NORMOPS_EMULATED_BF16)
+/* The instructions flush subnormals, which statistics, stored from double lanes, must keep. */
+#if (defined(__AVX512BF16__) || defined(NORMOPS_EMULATED_BF16)) && NORMOPS_LANE_BITS == 32
 #define HAS_BF16 1
 #else
 #define HAS_BF16 0

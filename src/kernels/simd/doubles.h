@@ -81,20 +81,9 @@ INLINE reg reg_load(const void *from, normops_dtype dtype, size_t count) {
                               : doubles_of(floats_load(from, dtype, count));
 }
 
-/* The instruction flushes subnormals, which a statistic may be. */
-INLINE void store_bf16_exactly(char *to, reg a, size_t count) {
-  const words bits = bf16_in_upper_half(to_floats(a, NORMOPS_F16));
-  for (size_t lane = 0; lane < count; lane++) {
-    const uint16_t half = isnan(LANE(a, lane)) ? 0x7FC0 : (uint16_t)(LANE(bits, lane) >> 16);
-    memcpy(to + lane * sizeof half, &half, sizeof half);
-  }
-}
-
 INLINE void reg_store(void *to, normops_dtype dtype, reg a, size_t count) {
   if (dtype == NORMOPS_F64)
     store_doubles(to, a, count, false);
-  else if (HAS_BF16 && dtype == NORMOPS_BF16)
-    store_bf16_exactly(to, a, count);
   else
     floats_store(to, dtype, to_floats(a, dtype), count);
 }
@@ -106,6 +95,14 @@ INLINE void reg_store_pair(char *to, normops_dtype dtype, reg a, reg b, bool str
   if (dtype == NORMOPS_F64) {
     store_doubles(to, a, REG_LANES, RARELY(stream));
     store_doubles(second, b, REG_LANES, RARELY(stream));
+  } else if (FLOAT_LANES > 1 &&
+             dtype != NORMOPS_F32) { /* narrowing costs the same for both as for one */
+    floats both = to_floats(a, dtype);
+    const floats upper = to_floats(b, dtype);
+    UNROLLED
+    for (int lane = 0; lane < REG_LANES; lane++)
+      LANE(both, REG_LANES + lane) = LANE(upper, lane);
+    floats_store(to, dtype, both, FLOAT_LANES);
   } else {
     reg_store(to, dtype, a, REG_LANES);
     reg_store(second, dtype, b, REG_LANES);

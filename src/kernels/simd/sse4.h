@@ -50,24 +50,31 @@ INLINE floats floats_of(doubles a) { return (floats)_mm_cvtpd_ps((__m128d)a); }
 
 #include "bits.h"
 
+/* These two are too long to repeat in every kernel. */
+OUT_OF_LINE floats widen_f16(__m128i halves) { return from_f16((words)_mm_cvtepu16_epi32(halves)); }
+
+OUT_OF_LINE __m128i narrow_f16(floats a, floats b) {
+  return _mm_packus_epi32((__m128i)to_f16(a), (__m128i)to_f16(b));
+}
+
 INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   if (dtype == NORMOPS_F32)
     return (floats)load_prefix(from, 4 * count);
   const __m128i halves = (__m128i)load_prefix(from, 2 * count);
   if (dtype == NORMOPS_F16)
-    return from_f16((words)_mm_cvtepu16_epi32(halves));
+    return widen_f16(halves);
   return (floats)_mm_unpacklo_epi16(_mm_setzero_si128(), halves);
 }
 
 INLINE floats floats_ready_for_bf16(floats a) { return without_payload(a); }
 
 INLINE floats floats_round(floats a, normops_dtype dtype) {
-  return dtype == NORMOPS_F16 ? from_f16(to_f16(a)) : nearest_bf16(a);
+  return dtype == NORMOPS_F16 ? widen_f16(narrow_f16(a, a)) : nearest_bf16(a);
 }
 
 INLINE __m128i narrow(floats a, floats b, normops_dtype dtype) {
   if (dtype == NORMOPS_F16)
-    return _mm_packus_epi32((__m128i)to_f16(a), (__m128i)to_f16(b));
+    return narrow_f16(a, b);
   return _mm_packus_epi32((__m128i)(bf16_in_upper_half(a) >> 16),
                           (__m128i)(bf16_in_upper_half(b) >> 16));
 }
