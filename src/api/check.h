@@ -11,10 +11,10 @@ typedef enum {
   PART_CALL, /* ignores the executor */
 } Entry;
 
-normops_status normops_check_forward(Call *call, const normops_args *args, Entry entry);
+normops_status normops_check_forward(Call *call, const normops_args *given, Entry entry);
 
-normops_status normops_check_backward(Call *call, const normops_args *args,
-                                      const normops_grads *grads);
+normops_status normops_check_backward(Call *call, const normops_args *given_args,
+                                      const normops_grads *given_grads);
 
 /* Release 1.0's normops_args ended here. */
 #define FIRST_ARGS_SIZE offsetof(normops_args, gate)

@@ -82,14 +82,14 @@ INLINE bool is_empty(const RowSet *set) {
   return !(set->words[0] | set->words[1] | set->words[2] | set->words[3]);
 }
 
-/* The first row from `row` on that is in the set, or that is not; `end` if there is none. */
-INLINE size_t next_row(const RowSet *set, bool member, size_t row, size_t end) {
-  for (; row < end; row = round_down(row, 64) + 64) {
+/* The first row from `row` on that is in the set, or that is not; `rows` if there is none. */
+INLINE size_t next_row(const RowSet *set, bool member, size_t row, size_t rows) {
+  for (; row < rows; row = round_down(row, 64) + 64) {
     const uint64_t word = (member ? set->words[row / 64] : ~set->words[row / 64]) >> row % 64;
     if (word)
-      return smaller(row + (size_t)__builtin_ctzll(word), end);
+      return smaller(row + (size_t)__builtin_ctzll(word), rows);
   }
-  return end;
+  return rows;
 }
 
 #define EACH_ROW(row, set, count)                                                                  \

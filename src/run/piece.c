@@ -147,7 +147,7 @@ INLINE void move(Movement movement, const Piece *piece, Transfer transfer) {
   const size_t lines = transfer.shape == SHARED ? 1 : piece->lines,
                length = transfer.shape == UNIFORM ? 1 : piece->length;
   const size_t run = smaller(length, route->axes[0].extent),
-               runs = run == length ? 1 : length / run;
+               runs = run == length ? 1 : length / larger(run, 1);
   if ((transfer.op == OP_ROW || has_bit(route->even, transfer.op)) &&
       (route->element_axes == 1 || length == 1 ||
        (route->element_axes == 2 && !piece->phase && run * runs == length)))

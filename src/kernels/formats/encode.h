@@ -7,16 +7,14 @@
 /* Where the floats are the integers. */
 #define INTEGER_SHIFTER 0x1.8p23F
 
-INLINE ints encode_int8(reg value, reg factor, int32_t zero) {
+static inline ints encode_int8(reg value, reg factor, int32_t zero) {
   const reg shifter = reg_splat(INTEGER_SHIFTER);
   return (ints)(bits_of(reg_fma(value, factor, shifter)) - (bits_of(shifter) - (uint32_t)zero));
 }
 
-/* What e4m3's NaN would be worth as a number. */
-#define E4M3_NAN 480.0F
-
 /* Adding 2^20 times the value's binade rounds it, and leaves its 4 bits at the bottom. */
-INLINE ints encode_e4m3(reg value, reg factor) {
+static inline ints encode_e4m3(reg value, reg factor, int32_t zero) {
+  (void)zero;
   const reg scaled = value * factor;
   const reg binade = reg_max(reg_splat(0x1p-6F), from_bits(bits_of(scaled) & EXPONENT_BITS));
   const words pivot = bits_of(binade) + (20U << 23);
@@ -26,17 +24,23 @@ INLINE ints encode_e4m3(reg value, reg factor) {
 }
 
 typedef struct {
+  ints (*encode)(reg value, reg factor, int32_t zero);
+  float nan; /* a value that it encodes as a NaN should be */
+} Code;
+
+static const Code int8_code = {encode_int8, 0}, e4m3_code = {encode_e4m3, 480};
+
+typedef struct {
   reg factor;
+  const Code *code;
   int32_t zero;
-  bool is_e4m3;
 } Encoding;
 
 INLINE void encode_step(char *to, const float *values, Encoding encoding) {
   ints codes[STEP_REGS];
   EACH_PART (STEP_REGS) {
     const reg value = load_reals(values + part * REG_LANES);
-    codes[part] = encoding.is_e4m3 ? encode_e4m3(value, encoding.factor)
-                                   : encode_int8(value, encoding.factor, encoding.zero);
+    codes[part] = encoding.code->encode(value, encoding.factor, encoding.zero);
   }
   ints_store_bytes(to, codes);
 }

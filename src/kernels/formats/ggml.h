@@ -4,10 +4,12 @@
 
 #include "kernels/line.h"
 
-INLINE void finish_q8_0(char *block, float d) { reg_store(block, NORMOPS_F16, reg_splat(d), 1); }
+static inline void finish_q8_0(char *block, float d) {
+  reg_store(block, NORMOPS_F16, reg_splat(d), 1);
+}
 
 /* The sums of each 16 bytes. They are added in 16-bit fields, each with 128 added. */
-INLINE void finish_q8_k(char *block, float d) {
+static inline void finish_q8_k(char *block, float d) {
   enum { WORDS = 4, REGS = FLOAT_LANES < WORDS ? WORDS : 1, GROUPS = REGS * FLOAT_LANES / WORDS };
   memcpy(block, &d, sizeof d);
   for (size_t group = 0; group < 16; group += GROUPS) {

@@ -115,28 +115,23 @@ OUT_OF_LINE void divide_and_saturate(float *values, size_t count, float d, float
   }
 }
 
-INLINE void encode_block(const Blocks *all, normops_dtype dtype, char *to, float *values,
-                         size_t count, const BlockScales *scales, size_t block) {
+INLINE void encode_block(const Blocks *all, normops_dtype dtype, const Code *code, char *to,
+                         float *values, size_t count, const BlockScales *scales, size_t block) {
   const Format *format = format_of(dtype);
-  const bool is_e4m3 = dtype == NORMOPS_F8_E4M3, given = format->elements == 1 && all->given;
+  const bool given = format->elements == 1 && all->given;
   const float d = scales->d[block];
-  Encoding encoding = {reg_splat(scales->factor[block]),
-                       dtype == NORMOPS_I8 ? scales->zero[block] : 0, is_e4m3};
+  Encoding encoding = {reg_splat(scales->factor[block]), code,
+                       format->elements == 1 ? scales->zero[block] : 0};
   if (RARELY(!(d >= MIN_PLAIN_SCALE) || given)) {
     encoding.factor = reg_splat(1);
     if (d == 0 || (isnan(d) && !given)) {
       memset(values, 0, count * sizeof *values);
       encoding.zero = 0;
     } else {
-      divide_and_saturate(values, count, d, all->zero.data ? 255 : format->limit,
-                          is_e4m3 ? E4M3_NAN : 0);
+      divide_and_saturate(values, count, d, all->zero.data ? 255 : format->limit, code->nan);
     }
   }
   encode(to + format->header, format->elements > 1 ? 1 : all->q.step, values, count, encoding);
-  if (dtype == NORMOPS_Q8_0)
-    finish_q8_0(to, d);
-  if (dtype == NORMOPS_Q8_K)
-    finish_q8_k(to, d);
 }
 
 /* Reads or writes a block's place in q_scale and q_zero. */
@@ -153,7 +148,8 @@ INLINE void exchange_scale(const Blocks *all, ptrdiff_t line, ptrdiff_t block, f
     *own_zero = (int8_t)*zero;
 }
 
-INLINE void quantize_as(normops_dtype dtype, const Blocks *restrict all) {
+INLINE void quantize_as(normops_dtype dtype, const Code *code, void (*finish)(char *block, float d),
+                        const Blocks *restrict all) {
   const Format *format = format_of(dtype);
   const size_t count = format->elements > 1 ? format->elements : all->block_length;
   const ptrdiff_t block_bytes =
@@ -179,7 +175,9 @@ INLINE void quantize_as(normops_dtype dtype, const Blocks *restrict all) {
     for (size_t i = 0; i < together; i++, values += count) {
       if (format->elements == 1)
         exchange_scale(all, line, block, &scales.d[i], &scales.zero[i]);
-      encode_block(all, dtype, to + block * block_bytes, values, count, &scales, i);
+      encode_block(all, dtype, code, to + block * block_bytes, values, count, &scales, i);
+      if (finish)
+        finish(to + block * block_bytes, scales.d[i]);
       if (++block == (ptrdiff_t)all->blocks && ++line < (ptrdiff_t)all->lines) {
         block = 0;
         to += all->q.stride;
@@ -188,20 +186,10 @@ INLINE void quantize_as(normops_dtype dtype, const Blocks *restrict all) {
   }
 }
 
-static void quantize(normops_dtype dtype, const Blocks *blocks) {
-  switch (dtype) {
-  case NORMOPS_I8:
-    quantize_as(NORMOPS_I8, blocks);
-    break;
-  case NORMOPS_F8_E4M3:
-    quantize_as(NORMOPS_F8_E4M3, blocks);
-    break;
-  case NORMOPS_Q8_0:
-    quantize_as(NORMOPS_Q8_0, blocks);
-    break;
-  default:
-    quantize_as(NORMOPS_Q8_K, blocks);
-  }
-}
+#define QUANTIZE_AS(name, elements, bytes, header, limit, code, finish)                            \
+  if (dtype == NORMOPS_##name)                                                                     \
+    quantize_as(NORMOPS_##name, &code##_code, finish, blocks);
+
+static void quantize(normops_dtype dtype, const Blocks *blocks) { EACH_FORMAT(QUANTIZE_AS) }
 
 #endif

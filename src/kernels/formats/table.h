@@ -4,23 +4,28 @@
 
 #include "kernels/kernels.h"
 
+/* name, elements and bytes of a block that holds its own scale, bytes before its first element,
+ * largest value, how to encode a register, and what to add to a block once it is encoded */
+#define EACH_FORMAT(FORMAT)                                                                        \
+  FORMAT(I8, 1, 1, 0, 127, int8, NULL)                                                             \
+  FORMAT(F8_E4M3, 1, 1, 0, 448, e4m3, NULL)                                                        \
+  FORMAT(Q8_0, 32, 34, 2, 127, int8, finish_q8_0)                                                  \
+  FORMAT(Q8_K, 256, 292, 4, 127, int8, finish_q8_k)
+
 typedef struct {
   const char *name;
-  size_t elements, bytes; /* of a block that holds its own scale, or else 1 and 1 */
-  size_t header;          /* bytes before a block's first element */
+  size_t elements, bytes, header;
   float limit;
 } Format;
 
-INLINE bool is_format(normops_dtype dtype) { return dtype >= NORMOPS_I8 && dtype <= NORMOPS_Q8_K; }
+#define DESCRIBE_FORMAT(name, elements, bytes, header, limit, ...)                                 \
+  [NORMOPS_##name] = {#name, elements, bytes, header, limit},
+static const Format formats[] = {EACH_FORMAT(DESCRIBE_FORMAT)};
 
-INLINE const Format *format_of(normops_dtype dtype) {
-  static const Format formats[] = {
-      [NORMOPS_I8] = {"I8", 1, 1, 0, 127},
-      [NORMOPS_F8_E4M3] = {"F8_E4M3", 1, 1, 0, 448},
-      [NORMOPS_Q8_0] = {"Q8_0", 32, 34, 2, 127},
-      [NORMOPS_Q8_K] = {"Q8_K", 256, 292, 4, 127},
-  };
-  return &formats[dtype];
+INLINE bool is_format(normops_dtype dtype) {
+  return dtype >= NORMOPS_I8 && (size_t)dtype < sizeof formats / sizeof formats[0];
 }
+
+INLINE const Format *format_of(normops_dtype dtype) { return &formats[dtype]; }
 
 #endif

@@ -11,7 +11,7 @@ enum { PAIR = 2 * REG_LANES };
  * that have little else to do. */
 INLINE bool goes_abreast(const Tile *tile, const Recipe *recipe) {
   const normops_dtype dtype = recipe->type[OP_S];
-  if (LINE_REGS > 1 || IN_DOUBLE || recipe->uniform || dtype != recipe->type[OP_Y] ||
+  if (dtype != recipe->type[OP_Y] || LINE_REGS > 1 || IN_DOUBLE || recipe->uniform ||
       recipe->rounding == ANY_ROUNDING || tile->lines < ABREAST)
     return false;
   if (!has(recipe, OP_WEIGHT))

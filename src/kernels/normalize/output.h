@@ -6,11 +6,11 @@
 
 /* What one register of y is made from, beside s. */
 typedef struct {
+  RowScale row;
+  reg weight, bias; /* if they hold for the whole line, or across for several lines */
+  reg offset;
   Line line;
   const char *scales;
-  RowScale row;
-  reg weight, bias; /* if they hold for the whole line, or across for a run of lines */
-  reg offset;
   normops_dtype rounding;
 } Source;
 

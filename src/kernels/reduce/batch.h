@@ -127,7 +127,7 @@ INLINE void add_reals(real *to, const real *from, size_t count) {
 }
 
 INLINE void add_to_doubles(double *totals, const real *values, size_t count) {
-  enum { WIDTH = sizeof(doubles) / sizeof(double) };
+  enum { WIDTH = (FLOAT_LANES + 1) / 2 };
   size_t at = 0;
   for (; at + WIDTH <= count; at += WIDTH) {
     doubles total;
