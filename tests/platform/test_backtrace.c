@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-enum { ROWS = 64, COLS = 1024, BYTES = ROWS * COLS * sizeof(double), TRAP_BYTES = 1 << 16 };
+enum { ROWS = 64, COLS = 1024, BYTES = sizeof(double[ROWS][COLS]), TRAP_BYTES = 1 << 16 };
 enum { INPUT, OUTPUT, SECOND_INPUT, BUFFERS };
 
 static char *buffers[BUFFERS], *trap;
