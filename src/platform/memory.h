@@ -2,16 +2,21 @@
 #ifndef NORMOPS_PLATFORM_MEMORY_H
 #define NORMOPS_PLATFORM_MEMORY_H
 
+#include <stdint.h>
 #include <stdlib.h>
 
 /* allocate_lines takes a multiple of 64 bytes, aligns them to 64, and returns NULL on failure. */
 #ifdef _WIN32
 #include <malloc.h>
 
-static inline void *allocate_lines(size_t bytes) { return _aligned_malloc(bytes, 64); }
+static inline void *allocate_lines(size_t bytes) {
+  return bytes <= PTRDIFF_MAX ? _aligned_malloc(bytes, 64) : NULL;
+}
 static inline void free_lines(void *lines) { _aligned_free(lines); }
 #else
-static inline void *allocate_lines(size_t bytes) { return aligned_alloc(64, bytes); }
+static inline void *allocate_lines(size_t bytes) {
+  return bytes <= PTRDIFF_MAX ? aligned_alloc(64, bytes) : NULL;
+}
 static inline void free_lines(void *lines) { free(lines); }
 #endif
 
