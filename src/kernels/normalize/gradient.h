@@ -114,7 +114,7 @@ INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe
 
 INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *recipe,
                                 size_t index) {
-  const size_t regs = HAS_F16 ? STEP_REGS : 2, width = regs * REG_LANES;
+  const size_t regs = REGISTERS < 32 ? 2 : STEP_REGS, width = regs * REG_LANES;
   const size_t length = tile->length, steps = round_down(length, width);
   const SumsOfLine sums = sums_of_line(tile, index);
   const char *dresidual = dresidual_of_line(tile, index);
