@@ -13,8 +13,8 @@ enum {
   MAX_MIXED_BYTES = 48 << 20,
   L2_BATCH_BYTES = 128 << 10, /* 16-bit rows are bound by arithmetic even from L2 */
   FAR_16_BIT_BATCH_BYTES = 32 << 10,
-  AHEAD_BYTES = 8192,        /* less does not cover memory's latency, */
-  NARROW_AHEAD_BYTES = 3072, /* but with AVX2, whole pages slow rows of whole pages by 15% */
+  AHEAD_BYTES = 8192,      /* less does not cover memory's latency, */
+  AVX2_AHEAD_BYTES = 3072, /* but with AVX2, whole pages slow rows of whole pages by 15% */
   PAGE_BYTES = 4096,
   MIN_ROWS_SHARING_SUMS = 16, /* they share one update of dweight and dbias */
   MIN_PIPELINE_ROWS = 6,
@@ -107,7 +107,8 @@ static void tune_streamed(Tuning *tuning, const Shape *shape) {
       ((uintptr_t)call->data[OP_Y] | (size_t)call->axes[0].stride[OP_Y]) % CACHE_LINE == 0;
   if (shape->has_whole_rounds && is_aligned) {
     tuning->pipeline.streams = true;
-    tuning->pipeline.ahead = shape->one_register ? AHEAD_BYTES : NARROW_AHEAD_BYTES;
+    const bool is_light = !shape->is_16_bit && call->kind != NORMOPS_LAYER;
+    tuning->pipeline.ahead = shape->one_register ? AHEAD_BYTES : AVX2_AHEAD_BYTES >> is_light;
     tuning->pipeline.lag = shape->is_16_bit ? 3 : !shape->one_register || !crowds_l1(shape);
   } else if (shape->caches.fetches_best_alone && shape->row_bytes <= PAGE_BYTES) {
     /* There a pipeline that does not stream is up to twice as fast as batches that do. */

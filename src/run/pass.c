@@ -108,6 +108,42 @@ static bool transposes(const Pass *pass) {
   return false;
 }
 
+/* The reals that strips may take, and how many strips there are of each shape. */
+typedef struct {
+  size_t reals, preferred; /* the latter for those that are WHOLE */
+  size_t whole, shared;
+} Room;
+
+static size_t piece_length(const Pass *pass, Limits limits, Room room) {
+  enum { TRANSPOSED_LINES = 16 };
+  const Route *route = &pass->route;
+  size_t most = limits.max_length;
+  if (room.whole) {
+    const size_t lines =
+        larger(limits.min_lines, transposes(pass) ? smaller(route->line_run, TRANSPOSED_LINES) : 1);
+    most = smaller(most, larger(room.preferred / (room.whole * lines), limits.grain));
+  }
+  if (room.whole + room.shared)
+    most = smaller(most, room.reals / (room.whole * limits.min_lines + room.shared));
+  if (most >= route->length)
+    return route->length;
+  /* The pieces of a line are nearly equal. */
+  const size_t grain = limits.grain <= most ? limits.grain : pass->kernels->lanes;
+  const size_t pieces = (route->length - 1) / round_down(most, grain) + 1;
+  return round_up((route->length - 1) / pieces + 1, grain);
+}
+
+static size_t piece_lines(const Pass *pass, Limits limits, Room room) {
+  if (!room.whole)
+    return limits.max_lines;
+  const size_t left = room.reals - room.shared * pass->piece_length;
+  const size_t lines =
+      (transposes(pass) ? left : smaller(left, room.preferred)) / (room.whole * pass->piece_length);
+  return smaller(
+      limits.max_lines,
+      larger(lines >= LINES_PER_RUN ? round_down(lines, LINES_PER_RUN) : lines, limits.min_lines));
+}
+
 static char *take_strip(char **next, size_t bytes) {
   char *strip = *next;
   *next += round_up(bytes + COPY_SLACK, CACHE_LINE);
@@ -115,51 +151,26 @@ static char *take_strip(char **next, size_t bytes) {
 }
 
 void normops_lay_out(Pass *pass, char *start, Workspace *workspace, Limits limits) {
-  const Route *route = &pass->route;
   const size_t real_size = pass->kernels->real_size;
   pass->spread = pass->work = NULL;
-  if (route->across && route->element_axes > 1 && limits.planes) {
+  if (pass->route.across && pass->route.element_axes > 1 && limits.planes) {
     pass->spread = take_strip(&start, (size_t)limits.planes * PLANE_BYTES);
     limits.max_length = smaller(limits.max_length, PLANE_BYTES / real_size);
   }
-  pass->piece_lines = limits.max_lines;
-  pass->piece_length = smaller(route->length, limits.max_length);
   size_t counts[] = {[WHOLE] = pass->needs_work, [SHARED] = 0, [UNIFORM] = 0};
   EACH_BIT (op, pass->staged)
     counts[pass->access[op].shape]++;
   if (counts[UNIFORM])
-    pass->piece_lines = smaller(pass->piece_lines, MAX_UNIFORM_LINES);
+    limits.max_lines = smaller(limits.max_lines, MAX_UNIFORM_LINES);
   const size_t slack =
       BLOCKS_SLACK + (counts[WHOLE] + counts[SHARED] + counts[UNIFORM]) * (CACHE_LINE + COPY_SLACK);
-  const size_t room =
-      ((size_t)(workspace->bytes + sizeof workspace->bytes - start) - slack) / real_size -
-      counts[UNIFORM] * MAX_UNIFORM_LINES;
-  const size_t preferred =
-      limits.wants_whole_lines ? room : smaller(room, STRIPS_BYTES / real_size);
-
-  if (counts[WHOLE]) {
-    const size_t lines =
-        larger(limits.min_lines, transposes(pass) ? smaller(route->line_run, CACHE_LINE / 4) : 1);
-    const size_t length = larger(preferred / (counts[WHOLE] * lines), limits.grain);
-    pass->piece_length = smaller(pass->piece_length, length);
-  }
-  if (counts[WHOLE] + counts[SHARED])
-    pass->piece_length =
-        smaller(pass->piece_length, room / (counts[WHOLE] * limits.min_lines + counts[SHARED]));
-  if (pass->piece_length < route->length) { /* into nearly equal pieces */
-    const size_t grain = limits.grain <= pass->piece_length ? limits.grain : pass->kernels->lanes;
-    const size_t most = round_down(pass->piece_length, grain),
-                 pieces = (route->length + most - 1) / most;
-    pass->piece_length = round_up((route->length + pieces - 1) / pieces, grain);
-  }
-  const size_t length = pass->piece_length;
-  if (counts[WHOLE]) {
-    const size_t fitting = (transposes(pass) ? room - counts[SHARED] * length
-                                             : smaller(preferred, room - counts[SHARED] * length)) /
-                           (counts[WHOLE] * length);
-    pass->piece_lines = smaller(
-        pass->piece_lines, larger(round_down(fitting, fitting >= 8 ? 8 : 1), limits.min_lines));
-  }
+  const size_t bytes = (size_t)(workspace->bytes + sizeof workspace->bytes - start) - slack;
+  const size_t reals = bytes / real_size - counts[UNIFORM] * MAX_UNIFORM_LINES;
+  const Room room = {reals,
+                     limits.wants_whole_lines ? reals : smaller(reals, STRIPS_BYTES / real_size),
+                     counts[WHOLE], counts[SHARED]};
+  const size_t length = pass->piece_length = piece_length(pass, limits, room);
+  pass->piece_lines = piece_lines(pass, limits, room);
 
   const size_t sizes[] = {
       [WHOLE] = pass->piece_lines * length, [SHARED] = length, [UNIFORM] = pass->piece_lines};
