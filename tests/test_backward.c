@@ -259,6 +259,19 @@ TEST(frozen_statistics_keep_a_nan_in_x_out_of_dx) {
   release(&p);
 }
 
+/* Such rows are as narrow as those that are summed side by side, but are summed one by one. */
+TEST(many_narrow_rows_in_two_segments_with_mixed_types) {
+  EACH_KIND (kind) {
+    problem p = begin(BACKWARD, kind, NORMOPS_F16, DIMS(2, 512, 8));
+    set_axes(&p, DIMS(0, 2));
+    add(&p, DY, NORMOPS_F32);
+    add(&p, DX, NORMOPS_F16);
+    for (role r = WEIGHT; r <= DWEIGHT; r += DWEIGHT - WEIGHT)
+      add_shaped(&p, r, NORMOPS_F16, DIMS(1, 512, 1));
+    assert_gradients(&p);
+  }
+}
+
 /* Loss scaling makes dy large, and a deep stack makes it small. */
 TEST(large_and_small_dy) {
   EACH_KIND (kind) {
@@ -364,6 +377,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(frozen_statistics),
       cmocka_unit_test(frozen_statistics_over_the_whole_range),
       cmocka_unit_test(frozen_statistics_keep_a_nan_in_x_out_of_dx),
+      cmocka_unit_test(many_narrow_rows_in_two_segments_with_mixed_types),
       cmocka_unit_test(large_and_small_dy),
       cmocka_unit_test(dx_in_place_of_dy_or_dresidual_out),
       cmocka_unit_test(each_gradient_is_optional),

@@ -58,6 +58,7 @@ TEST(scales) {
     INVALID("q_scale", c.args.flags = NORMOPS_GIVEN_SCALE,
             t[Q_SCALE].shape[0] = t[Q_ZERO].shape[0] = 2);
     INVALID("q_scale", c.args.flags = NORMOPS_GIVEN_SCALE, t[Q_SCALE].data = t[Q].data);
+    INVALID("q_scale", t[Q_SCALE] = t[X], t[Q_SCALE].shape[1] = 48); /* only a part of x */
   }
 }
 

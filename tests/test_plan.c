@@ -124,7 +124,7 @@ TEST(the_order_of_the_sums_depends_neither_on_the_batch_nor_on_y) {
     EACH_ROW (call, calls) {
       Route alone;
       normops_route_sums(&alone, call, 1, LANES, BIT(OP_S));
-      EXPECT(row->name, normops_sums_by_channel(call) == (row->sums == ACROSS));
+      EXPECT(row->name, normops_sums_go_across(call, 1) == (row->sums == ACROSS));
       EXPECT(row->name, alone.across == (row->sums == ACROSS));
       EXPECT(row->name, row->sums != ALONG || alone.length == row->summed_length);
     }

@@ -200,11 +200,19 @@ static normops_status check_tensor(Call *call, const Tensors *tensors, int op, R
   return NORMOPS_OK;
 }
 
-static bool is_same_view(const Call *call, int a, int b) {
+static size_t count_of(const Region *region) {
+  size_t count = 1;
+  for (int axis = 0; axis < region->ndim; axis++)
+    count *= region->shape[axis];
+  return count;
+}
+
+static bool is_same_view(const Call *call, const Reach *reaches, int a, int b) {
   for (int axis = 0; axis < call->ndim; axis++)
     if (call->axes[axis].stride[a] != call->axes[axis].stride[b])
       return false;
-  return call->data[a] == call->data[b] && call->type[a] == call->type[b];
+  return call->data[a] == call->data[b] && call->type[a] == call->type[b] &&
+         count_of(&reaches[a].region) == count_of(&reaches[b].region);
 }
 
 /* For two tensors whose reaches intersect. */
@@ -212,7 +220,7 @@ static normops_status check_apart(const Call *call, const Tensors *tensors, cons
                                   int output, int other) {
   const Role *roles = tensors->roles;
   const bool replaceable = has_bit(roles[other].replaceable_by, output);
-  if (replaceable && is_same_view(call, output, other))
+  if (replaceable && is_same_view(call, reaches, output, other))
     return NORMOPS_OK;
   const Overlap overlap = normops_overlap(&reaches[output].region, &reaches[other].region);
   if (overlap == UNDECIDED)

@@ -61,7 +61,8 @@
   K(sum_add_##T##_to_real,       AS(S, REAL), ADD(T, REAL))                                  \
   K(sum_add_layer_##T##_to_real, AS(S, REAL), ADD(T, REAL), MEAN)
 #define SUM_RECIPES(K)                                                                       \
-  EACH_TYPE(ROW_SUMS, K) EACH_TYPE(OTHER_SUMS, K) EACH_16_BIT(WIDENING_SUMS, K)
+  EACH_TYPE(ROW_SUMS, K) EACH_TYPE(OTHER_SUMS, K) EACH_16_BIT(WIDENING_SUMS, K)             \
+  K(sum_add_across,             AS(S, REAL), ADD(REAL, REAL), ACROSS, MEAN)
 
 #define NARROW_SUM_RECIPES(K)                                                                \
   K(narrow_plain,               AS(S, REAL), ACROSS)                                         \

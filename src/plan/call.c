@@ -64,6 +64,21 @@ static void append_axes(Call *call, const Axis *own, unsigned chosen) {
   }
 }
 
+/* A batch is a run of the first kept axis. If that holds only a few elements, a much longer axis
+ * takes its place, though its rows lie further apart. */
+static void lead_with_long_axis(Call *call) {
+  enum { FEW_ELEMENTS = 64, MUCH_LONGER = 8 };
+  Axis *first = call->axes;
+  for (int axis = 1; axis < call->kept_axes && first->extent * call->cols <= FEW_ELEMENTS; axis++)
+    if (call->axes[axis].extent >= MUCH_LONGER * first->extent) {
+      const Axis longer = call->axes[axis];
+      call->axes[axis] = *first;
+      *first = longer;
+      call->axes[axis].stride[OP_ROW] = 0;
+      first->stride[OP_ROW] = 1;
+    }
+}
+
 void normops_arrange(Call *call) {
   Axis own[NORMOPS_MAX_DIMS];
   const unsigned all = BIT(call->ndim) - 1;
@@ -71,6 +86,7 @@ void normops_arrange(Call *call) {
   call->ndim = 0;
   append_axes(call, own, all & ~call->normalized);
   call->kept_axes = call->ndim;
+  lead_with_long_axis(call);
   append_axes(call, own, all & call->normalized);
   call->dense = false;
 }

@@ -138,8 +138,11 @@ static Layout layout_of(const Call *call) {
   return layout;
 }
 
-bool normops_sums_by_channel(const Call *call) {
-  return !call->dense && layout_of(call).order == BY_CHANNEL;
+bool normops_sums_go_across(const Call *call, size_t lanes) {
+  if (call->dense)
+    return call->cols <= lanes;
+  const Layout layout = layout_of(call);
+  return layout.order == BY_CHANNEL || (layout.order == WHOLE_ROW && call->cols <= lanes);
 }
 
 void normops_route_sums(Route *route, const Call *call, size_t rows, size_t lanes,

@@ -28,8 +28,8 @@ INLINE ptrdiff_t line_stride(const Route *route, int op) {
   return route->axes[route->element_axes].stride[op];
 }
 
-/* Whether each channel of a row is summed down its pixels first. */
-bool normops_sums_by_channel(const Call *call);
+/* Whether the sums of a large batch go across its rows. */
+bool normops_sums_go_across(const Call *call, size_t lanes);
 
 /* For the sums over `rows` rows, in that many logical lanes. */
 void normops_route_sums(Route *route, const Call *call, size_t rows, size_t lanes,

@@ -50,7 +50,7 @@ bool normops_rows_interleave(const Call *call) { return interleaving_step(call) 
 /* Such a batch takes a page from each pixel, or less if that lets L2 hold it. */
 static size_t interleaved_rows(const Shape *shape, size_t step) {
   const size_t most = (PAGE_BYTES + step - 1) / step, least = (most + 3) / 4;
-  const size_t fitting = (size_t)L2_BATCH_BYTES / shape->row_bytes;
+  const size_t fitting = (L2_BATCH_BYTES >> (least == 1)) / shape->row_bytes;
   return has_flag(shape->call, NORMOPS_GIVEN_STATS) && !takes(shape->call, OP_DY)
              ? larger(fitting, most)
          : fitting >= least || least == 1 ? fitting
@@ -207,7 +207,7 @@ void normops_tune(Tuning *tuning, const Call *call, Caches caches, bool one_regi
     rows = gradient_rows(&shape);
   else
     rows = (tuning->far ? tune_far(tuning, &shape) : tune_near(tuning, &shape)) / shape.row_bytes;
-  const bool goes_across = normops_sums_by_channel(call) || call->cols * real_size <= CACHE_LINE;
+  const bool goes_across = normops_sums_go_across(call, CACHE_LINE / real_size);
   rows = smaller(larger(rows, 1), goes_across ? PLANE_BYTES / real_size : MAX_ROWS_ALONG);
   tuning->batch_rows = rows > 16                      ? round_down(rows, 16)
                        : rows > ABREAST_ROWS && !step ? round_down(rows, ABREAST_ROWS)

@@ -1,5 +1,5 @@
 /* How a call uses the caches: a pure function of the call and the machine. It decides speed, and
- * never bits. */
+ * no bits but those of sums over rows, whose batches depend on the shape alone. */
 #ifndef NORMOPS_TUNING_H
 #define NORMOPS_TUNING_H
 

@@ -73,7 +73,6 @@ INLINE void put(const Batch *batch, int which, size_t row, double value) {
 /* Kernels take whole registers of rows, so those past the last get its values in some planes. */
 void normops_pad_planes(const Batch *batch, int first, int count);
 
-INLINE bool has_row(const RowSet *set, size_t row) { return set->words[row / 64] >> row % 64 & 1; }
 INLINE void add_row(RowSet *set, size_t row) { set->words[row / 64] |= (uint64_t)1 << row % 64; }
 INLINE void remove_row(RowSet *set, size_t row) {
   set->words[row / 64] &= ~((uint64_t)1 << row % 64);

@@ -93,14 +93,24 @@ OUT_OF_LINE void write_in_extended_range(Batch *batch, size_t index) {
   batch->output.rows = 0;
 }
 
-/* Double lanes hold all that floats can give, and a row with a NaN has nothing left to lose. */
+/* Whether a row that its lanes have doubts about needs wider ones. Doubles hold all that floats can
+ * give, unless frozen statistics make z absurd. A row whose s has a NaN has nothing left to lose,
+ * but for a frozen one's dx. */
+static bool needs_more_range(const Batch *batch, size_t row, bool frozen) {
+  const double squares = get(batch, SQUARES, row);
+  if (batch->kernels->real == NORMOPS_F32)
+    return true;
+  if (batch->call->in_double)
+    return frozen || isfinite(squares);
+  return frozen && !(sqrt(squares) * get(batch, RSTD, row) < 0x1p500);
+}
+
 static void add_doubts(const Batch *batch, RowSet *hard, bool frozen) {
   RowSet doubtful = {{0}};
   batch->kernels->coefficients(batch->rows.planes, batch->rows.count, batch->call->cols,
                                &batch->constants, frozen, &doubtful);
   EACH_ROW (row, &doubtful, batch->rows.count)
-    if (batch->kernels->real == NORMOPS_F32 || frozen ||
-        (batch->call->in_double && isfinite(get(batch, SQUARES, row))))
+    if (needs_more_range(batch, row, frozen))
       add_row(hard, row);
 }
 

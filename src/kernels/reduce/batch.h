@@ -86,15 +86,16 @@ static bool recentre(char *planes, size_t rows, const RowSet *doubtful) {
 }
 
 /* Underflow costs g, z, mean_g and mean_gz at most half the smallest real each. dx multiplies that
- * by rstd and by z, which is at most sqrt(cols), or by mean_gz: MAX_GAIN keeps the result below the
- * smallest normal one. Within MAX_MEAN, no term of dx can overflow. */
+ * by rstd and by z, which is at most sqrt(cols), or by mean_gz: max_gain keeps the result below the
+ * smallest normal one. Within max_mean, no term of dx can overflow. */
 static void coefficients(char *planes, size_t rows, size_t cols, const Constants *constants,
                          bool frozen, RowSet *doubtful) {
   const reg max_gain = reg_splat(IN_DOUBLE ? 0x1p50 : 0x1p21), zero = reg_splat(0);
   const reg max_mean = reg_splat((real)(IN_DOUBLE ? 0x1p900 : 0x1p80));
   const Factors factors = factors_of(constants);
   const reg per_element = factors.per_element / GRADIENT_GUARD;
-  const reg max_z = reg_splat(frozen ? (real)0x1p18 : (real)sqrt((double)cols));
+  const reg max_z =
+      reg_splat(frozen ? (real)(IN_DOUBLE ? 0x1p48 : 0x1p18) : (real)sqrt((double)cols));
   for (size_t row = 0; row < rows; row += REG_LANES) {
     const reg rstd = rows_at(planes, RSTD, row), g_sum = rows_at(planes, G_SUM, row);
     const reg gz_sum =
