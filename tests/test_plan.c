@@ -94,7 +94,7 @@ static const struct {
     {"columns", {"N.", {500, 128}, NORMOPS_F64}, ACROSS, ACROSS, 128, true},
     {"NHWC groups", {".N.N", {2, 784, 32, 4}, 0}, ACROSS, ACROSS, 128, true},
     {"NHWC wide groups", {".N.N", {2, 4, 2, 640}, 0}, ALONG, ALONG, 640, true},
-    {"normals", {".N", {200, 3}, 0}, NARROW, ACROSS, 200, false},
+    {"normals", {".N", {192, 3}, 0}, NARROW, ACROSS, 192, false},
 };
 
 TEST(each_layout_takes_its_route) {
