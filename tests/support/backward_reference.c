@@ -92,7 +92,7 @@ static void accumulate(const problem *p, role r, int64_t row, const normalized_r
     } else {
       add_term(&sum->total, vast_of(dy), vast_of(dy));
     }
-    sum->fixed += tiny(p, r) * at_least_one(dy);
+    sum->fixed += (is_f64(p, r) ? DBL_TRUE_MIN : FLT_TRUE_MIN) * at_least_one(dy);
     sum->fixed += is_f64(p, r) ? 0x1p-53 * fabs(narrowed(sum->total.value).high) : 0;
   }
 }
@@ -105,7 +105,8 @@ static bool check_sums(problem *p, role r, const column_sum *sums) {
     const int64_t offset = o->origin + offsets[i];
     const double result = load(o->tensor.dtype, o->live + offset);
     const column_sum sum = sums[offset / size_of(o->tensor.dtype)];
-    const expectation e = {narrowed(sum.total.value), sum.fixed, slack_of(p, r, sum.total.size)};
+    const expectation e = {narrowed(sum.total.value), sum.fixed + tiny(p, r),
+                           slack_of(p, r, sum.total.size)};
     const bool may_overflow = isinf(narrowed(sum.total.size).high); /* on the way, in double */
     right = (may_overflow && !isfinite(result)) || is_near(p, r, result, e) ||
             complain(r, 0, i, result, e);
