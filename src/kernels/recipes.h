@@ -77,7 +77,8 @@
 #define OFFSET_OUTPUTS(K, T)                                                                 \
   K(rms_offset_##T,             RMS(T, T, T), OFFSET)                                        \
   K(layer_offset_##T,           LAYER(T, T, T), OFFSET)                                      \
-  K(layer_no_bias_##T,          RMS(T, T, T), MEAN)
+  K(layer_no_bias_##T,          RMS(T, T, T), MEAN)                                          \
+  K(layer_bare_##T,             L2(T, T), MEAN)
 #define ROUNDING_OUTPUTS(K, T)                                                               \
   K(rms_round_##T,              RMS(T, T, T), ROUND_TO(T))                                   \
   K(layer_round_##T,            LAYER(T, T, T), ROUND_TO(T))                                 \
@@ -155,6 +156,7 @@
   K(rms_offset,                 RMS(F32, F32, F32), OFFSET)                                  \
   K(add_rms_offset,             RMS(F32, F32, F32), ADD(F32, F32), OFFSET)                   \
   K(layer_offset,               LAYER(F32, F32, F32), OFFSET)                                \
+  K(layer_bare,                 L2(F32, F32), MEAN)                                          \
   K(rms_round,                  RMS(BF16, BF16, BF16), ROUND_TO(BF16)))
 /* clang-format on */
 
