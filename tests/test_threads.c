@@ -87,6 +87,8 @@ static void assert_threads_change_nothing(problem *p) {
 static void assert_every_layout(entry_point entry) {
   generator random = seeded(entry);
   for (int i = 0; i < LAYOUTS || i < cases(2 * LAYOUTS); i++) {
+    if (!SANITIZED && !affordable()) /* an emulator takes a sample */
+      continue;
     const layout l = i % LAYOUTS;
     const normops_kind kind = between(&random, NORMOPS_RMS, NORMOPS_L2);
     problem p =
