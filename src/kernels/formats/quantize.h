@@ -70,9 +70,9 @@ OUT_OF_LINE void scale_of_range(BlockScales *scales, size_t block, Range range, 
                                 bool has_zero) {
   const float largest = float_of((uint32_t)larger(range.above, range.below)),
               low = -float_of(range.below);
-  const float d = !(largest < INFINITY) ? NAN
-                  : has_zero            ? float_of(range.above) / 255 - low / 255
-                                        : largest / limit;
+  /* Or Clang makes one vector divide of the two, and its spare lanes raise FE_INVALID. */
+  volatile const float top = float_of(range.above) / 255;
+  const float d = !(largest < INFINITY) ? NAN : has_zero ? top - low / 255 : largest / limit;
   scales->d[block] = d;
   if (has_zero && d > 0) {
     const float zero = -128 - low / d; /* a subnormal d may be far too small */

@@ -12,12 +12,12 @@ enum { PAIR = 2 * REG_LANES };
 INLINE bool goes_abreast(const Tile *tile, const Recipe *recipe) {
   const normops_dtype dtype = recipe->type[OP_S];
   if (dtype != recipe->type[OP_Y] || LINE_REGS > 1 || IN_DOUBLE || recipe->uniform ||
-      recipe->rounding == ANY_ROUNDING || tile->lines < ABREAST)
+      recipe->rounding == ANY_ROUNDING || tile->lines < ABREAST || tile->recentred)
     return false;
   if (!has(recipe, OP_WEIGHT))
     return dtype == NORMOPS_BF16 && tile->length < (size_t)MIN_BLOCKED_TERMS * LANES;
-  return (dtype != NORMOPS_F32 || has(recipe, OP_BIAS)) && !tile->recentred &&
-         !tile->stride[OP_WEIGHT] && !(has(recipe, OP_BIAS) && tile->stride[OP_BIAS]);
+  return (dtype != NORMOPS_F32 || has(recipe, OP_BIAS)) && !tile->stride[OP_WEIGHT] &&
+         !(has(recipe, OP_BIAS) && tile->stride[OP_BIAS]);
 }
 
 INLINE void prefetch_abreast(const Source *sources, const Recipe *recipe, size_t at,
