@@ -135,6 +135,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     p.data = p.parameters = NORMAL;
   else if (p.entry == BACKWARD) /* which then never looks at them */
     p.operands[MEAN].present = p.operands[VARIANCE].present = false;
+  if (p.entry == BACKWARD && p.args.kind != NORMOPS_LAYER) /* nor at a mean that it cannot use */
+    p.operands[MEAN].present = false;
 
   /* A tensor that no buffer could hold gets one element, and the call must be refused. */
   normops_tensor described[ROLES];
