@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(normops LANGUAGES C DESCRIPTION "RMS, fused add + RMS, layer and L2 norms for CPUs")
 # Not project(VERSION), which would also become the version of a parent project that has none.
-set(PROJECT_VERSION 1.1.0)
+set(PROJECT_VERSION 1.2.0)
 set(normops_abi_version 1)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

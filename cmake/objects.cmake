@@ -10,6 +10,7 @@ function(normops_add_objects target)
   target_include_directories(${target} BEFORE PRIVATE "${normops_SOURCE_DIR}/include"
                              "${normops_SOURCE_DIR}/src")
   target_link_libraries(${target} PRIVATE normops_simde)
+  target_compile_definitions(${target} PRIVATE $<$<CONFIG:Debug>:NORMOPS_ASSERTIONS>)
   # SHELL: keeps CMake from dropping a flag that a parent project has set earlier on the line.
   target_compile_options(${target} PRIVATE
     # The loops are unrolled by hand, so -O3 would only add size.

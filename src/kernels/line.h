@@ -4,8 +4,8 @@
 
 #include "lanes.h"
 
-/* A step of a kernel's loop takes this many registers, and `abreast` loops this many lines. */
-enum { STEP_REGS = 4, STEP = STEP_REGS * REG_LANES, ABREAST = 4 };
+/* A step of a kernel's loop takes this many registers, and the widest loops this many lines. */
+enum { STEP_REGS = 4, STEP = STEP_REGS * REG_LANES, FOUR_ROWS = 4 };
 
 #define EACH_PART(count)                                                                           \
   UNROLLED                                                                                         \
@@ -71,27 +71,27 @@ INLINE bool goes_in_pairs(const Recipe *recipe) {
 typedef struct {
   size_t at, count;
   enum { IN_ORDER, EVEN, ODD } pairing;
-} Place;
+} Position;
 
-INLINE Place place_at(size_t at, size_t count) { return (Place){at, count, IN_ORDER}; }
+INLINE Position position_at(size_t at, size_t count) { return (Position){at, count, IN_ORDER}; }
 
 /* Of some whole registers from `at` on. */
-INLINE Place place_of_part(size_t at, size_t part, bool paired) {
-  return paired ? (Place){at + part / 2 * 2 * REG_LANES, REG_LANES, part % 2 ? ODD : EVEN}
-                : place_at(at + part * REG_LANES, REG_LANES);
+INLINE Position position_of_part(size_t at, size_t part, bool paired) {
+  return paired ? (Position){at + part / 2 * 2 * REG_LANES, REG_LANES, part % 2 ? ODD : EVEN}
+                : position_at(at + part * REG_LANES, REG_LANES);
 }
 
 INLINE words load_words(const void *from) {
   return bits_of(floats_held(floats_load(from, NORMOPS_F32, FLOAT_LANES)));
 }
 
-INLINE reg load(const Line *line, const Recipe *recipe, int op, Place place) {
-  const char *from = address(line, recipe, op, place.at);
+INLINE reg load(const Line *line, const Recipe *recipe, int op, Position position) {
+  const char *from = address(line, recipe, op, position.at);
 #if !IN_DOUBLE
-  if (place.pairing != IN_ORDER)
-    return place.pairing == ODD ? odd_bf16(load_words(from)) : even_bf16(load_words(from));
+  if (position.pairing != IN_ORDER)
+    return position.pairing == ODD ? odd_bf16(load_words(from)) : even_bf16(load_words(from));
 #endif
-  return reg_load(from, recipe->type[op], place.count);
+  return reg_load(from, recipe->type[op], position.count);
 }
 
 /* A line's one real. */

@@ -1,6 +1,6 @@
 /* The kernels that write y or dx. */
-#include "normalize/abreast.h"
 #include "normalize/columns.h"
+#include "normalize/four_rows.h"
 #include "recipes.h"
 
 /* The sums of a uniform weight go along each line, even where its rows lie across. */

@@ -32,8 +32,8 @@
 
 #define AS(op, T)      .type[OP_##op] = NORMOPS_##T
 #define ADD(XT, ST)    AS(X, XT), AS(RESIDUAL, ST)
-#define L2(ST, YT)     AS(S, ST), AS(Y, YT)
-#define RMS(ST, WT, YT)   L2(ST, YT), AS(WEIGHT, WT)
+#define IN_OUT(ST, YT) AS(S, ST), AS(Y, YT)
+#define RMS(ST, WT, YT)   IN_OUT(ST, YT), AS(WEIGHT, WT)
 #define LAYER(ST, WT, YT) RMS(ST, WT, YT), AS(BIAS, WT), MEAN
 #define MEAN           .mean = true
 #define OFFSET         .offset = true
@@ -43,120 +43,99 @@
 #define CENTRED(T)     AS(S, T), MEAN, .recentred = true
 #define G(T)           AS(DY, T), AS(WEIGHT, REAL)
 
-#define ROW_SUMS(K, T)                                                                       \
-  K(sum_##T,                    AS(S, T))                                                    \
-  K(sum_layer_##T,              AS(S, T), MEAN)                                              \
+#define ROW_SUMS(K, T)                                                                             \
+  K(sum_##T,                    AS(S, T))                                                          \
+  K(sum_layer_##T,              AS(S, T), MEAN)                                                    \
   K(sum_add_##T,                AS(S, T), ADD(T, T))
-#define OTHER_SUMS(K, T)                                                                     \
-  K(sum_add_layer_##T,          AS(S, T), ADD(T, T), MEAN)                                   \
-  K(sum_centred_##T,            CENTRED(T))                                                  \
-  K(sum_across_##T,             AS(S, T), ACROSS)                                            \
-  K(sum_across_layer_##T,       AS(S, T), ACROSS, MEAN)                                      \
-  K(sum_across_centred_##T,     CENTRED(T), ACROSS)                                          \
-  K(sum_g_##T,                  CENTRED(T), G(T))                                            \
-  K(sum_g_uniform_##T,          CENTRED(T), G(T), UNIFORM)                                   \
-  K(sum_g_across_##T,           CENTRED(T), G(T), ACROSS)                                    \
+#define OTHER_SUMS(K, T)                                                                           \
+  K(sum_add_layer_##T,          AS(S, T), ADD(T, T), MEAN)                                         \
+  K(sum_centred_##T,            CENTRED(T))                                                        \
+  K(sum_across_##T,             AS(S, T), ACROSS)                                                  \
+  K(sum_across_layer_##T,       AS(S, T), ACROSS, MEAN)                                            \
+  K(sum_across_centred_##T,     CENTRED(T), ACROSS)                                                \
+  K(sum_g_##T,                  CENTRED(T), G(T))                                                  \
+  K(sum_g_uniform_##T,          CENTRED(T), G(T), UNIFORM)                                         \
+  K(sum_g_across_##T,           CENTRED(T), G(T), ACROSS)                                          \
   K(sum_g_across_uniform_##T,   CENTRED(T), G(T), ACROSS, UNIFORM)
-#define WIDENING_SUMS(K, T)                                                                  \
-  K(sum_add_##T##_to_real,       AS(S, REAL), ADD(T, REAL))                                  \
+#define WIDENING_SUMS(K, T)                                                                        \
+  K(sum_add_##T##_to_real,       AS(S, REAL), ADD(T, REAL))                                        \
   K(sum_add_layer_##T##_to_real, AS(S, REAL), ADD(T, REAL), MEAN)
-#define SUM_RECIPES(K)                                                                       \
-  EACH_TYPE(ROW_SUMS, K) EACH_TYPE(OTHER_SUMS, K) EACH_16_BIT(WIDENING_SUMS, K)             \
+#define SUM_RECIPES(K)                                                                             \
+  EACH_TYPE(ROW_SUMS, K) EACH_TYPE(OTHER_SUMS, K) EACH_16_BIT(WIDENING_SUMS, K)                    \
   K(sum_add_across,             AS(S, REAL), ADD(REAL, REAL), ACROSS, MEAN)
 
-#define NARROW_SUM_RECIPES(K)                                                                \
-  K(narrow_plain,               AS(S, REAL), ACROSS)                                         \
-  K(narrow_centred,             CENTRED(REAL), ACROSS)                                       \
-  K(narrow_g,                   CENTRED(REAL), G(REAL), ACROSS)                              \
+#define NARROW_SUM_RECIPES(K)                                                                      \
+  K(narrow_plain,               AS(S, REAL), ACROSS)                                               \
+  K(narrow_centred,             CENTRED(REAL), ACROSS)                                             \
+  K(narrow_g,                   CENTRED(REAL), G(REAL), ACROSS)                                    \
   K(narrow_g_uniform,           CENTRED(REAL), G(REAL), ACROSS, UNIFORM)
 
-#define ROW_OUTPUTS(K, T)                                                                    \
-  K(rms_##T,                    RMS(T, T, T))                                                \
-  K(layer_##T,                  LAYER(T, T, T))                                              \
-  K(l2_##T,                     L2(T, T))
-#define OFFSET_OUTPUTS(K, T)                                                                 \
-  K(rms_offset_##T,             RMS(T, T, T), OFFSET)                                        \
-  K(layer_offset_##T,           LAYER(T, T, T), OFFSET)                                      \
-  K(layer_no_bias_##T,          RMS(T, T, T), MEAN)                                          \
-  K(layer_bare_##T,             L2(T, T), MEAN)
-#define ROUNDING_OUTPUTS(K, T)                                                               \
-  K(rms_round_##T,              RMS(T, T, T), ROUND_TO(T))                                   \
-  K(layer_round_##T,            LAYER(T, T, T), ROUND_TO(T))                                 \
-  K(rms_round_by_real_##T,      RMS(T, REAL, T), ROUND_TO(T))                                \
-  K(rms_round_from_real_##T,    RMS(REAL, T, T), ROUND_TO(T))                                \
+#define ROW_OUTPUTS(K, T)                                                                          \
+  K(rms_##T,                    RMS(T, T, T))                                                      \
+  K(layer_##T,                  LAYER(T, T, T))                                                    \
+  K(l2_##T,                     IN_OUT(T, T))
+#define OFFSET_OUTPUTS(K, T)                                                                       \
+  K(rms_offset_##T,             RMS(T, T, T), OFFSET)                                              \
+  K(layer_offset_##T,           LAYER(T, T, T), OFFSET)                                            \
+  K(layer_no_bias_##T,          RMS(T, T, T), MEAN)                                                \
+  K(layer_bare_##T,             IN_OUT(T, T), MEAN)
+#define ROUNDING_OUTPUTS(K, T)                                                                     \
+  K(rms_round_##T,              RMS(T, T, T), ROUND_TO(T))                                         \
+  K(layer_round_##T,            LAYER(T, T, T), ROUND_TO(T))                                       \
+  K(rms_round_by_real_##T,      RMS(T, REAL, T), ROUND_TO(T))                                      \
+  K(rms_round_from_real_##T,    RMS(REAL, T, T), ROUND_TO(T))                                      \
   K(rms_round_to_real_##T,      RMS(T, T, REAL), ROUND_TO(T))
-#define MIX(K, ST, WT, YT)                                                                   \
-  K(rms_##ST##_##WT##_##YT,     RMS(ST, WT, YT))                                             \
+#define MIX(K, ST, WT, YT)                                                                         \
+  K(rms_##ST##_##WT##_##YT,     RMS(ST, WT, YT))                                                   \
   K(layer_##ST##_##WT##_##YT,   LAYER(ST, WT, YT))
-#define MIXED_OUTPUTS(K, T)                                                                  \
-  MIX(K, T, REAL, T) MIX(K, T, REAL, REAL) MIX(K, REAL, REAL, T) MIX(K, REAL, T, T)          \
-  K(rms_to_real_##T,            RMS(T, T, REAL))                                             \
-  K(l2_to_real_##T,             L2(T, REAL))                                                 \
-  K(l2_from_real_##T,           L2(REAL, T))
-#define LAYOUTS(K, ST, YT)                                                                   \
-  K(uniform_##ST##_##YT,        LAYER(ST, REAL, YT), UNIFORM)                                \
+#define MIXED_OUTPUTS(K, T)                                                                        \
+  MIX(K, T, REAL, T) MIX(K, T, REAL, REAL) MIX(K, REAL, REAL, T) MIX(K, REAL, T, T)                \
+  K(rms_to_real_##T,            RMS(T, T, REAL))                                                   \
+  K(l2_to_real_##T,             IN_OUT(T, REAL))                                                   \
+  K(l2_from_real_##T,           IN_OUT(REAL, T))
+#define LAYOUTS(K, ST, YT)                                                                         \
+  K(uniform_##ST##_##YT,        LAYER(ST, REAL, YT), UNIFORM)                                      \
   K(across_##ST##_##YT,         LAYER(ST, REAL, YT), ACROSS)
-#define LAYOUT_OUTPUTS(K, T)                                                                 \
-  LAYOUTS(K, T, T)                                                                           \
-  K(layer_across_##T,           LAYER(T, REAL, T), ACROSS, UNIFORM)                          \
-  K(l2_across_##T,              L2(T, T), ACROSS)                                            \
+#define LAYOUT_OUTPUTS(K, T)                                                                       \
+  LAYOUTS(K, T, T)                                                                                 \
+  K(layer_across_##T,           LAYER(T, REAL, T), ACROSS, UNIFORM)                                \
+  K(l2_across_##T,              IN_OUT(T, T), ACROSS)                                              \
   K(rms_across_##T,             RMS(T, REAL, T), ACROSS, UNIFORM)
 #define MIXED_LAYOUTS(K, T)   LAYOUTS(K, T, REAL) LAYOUTS(K, REAL, T)
-#define OUTPUT_RECIPES(K)                                                                    \
-  EACH_TYPE(ROW_OUTPUTS, K)                                                                  \
-  IN_FLOAT_LANES(EACH_TYPE(OFFSET_OUTPUTS, K) EACH_16_BIT(ROUNDING_OUTPUTS, K)             \
-                 MIX(K, F16, REAL, BF16) MIX(K, BF16, REAL, F16))                            \
-  IN_DOUBLE_LANES(MIX(K, F32, REAL, F32) MIX(K, REAL, REAL, F32) K(l2_to_f32, L2(REAL, F32))) \
-  EACH_16_BIT(MIXED_OUTPUTS, K)                                                            \
-  EACH_TYPE(LAYOUT_OUTPUTS, K) EACH_16_BIT(MIXED_LAYOUTS, K)                             \
-  K(rounding,                   LAYER(REAL, REAL, REAL), .rounding = ANY_ROUNDING)           \
+#define OUTPUT_RECIPES(K)                                                                          \
+  EACH_TYPE(ROW_OUTPUTS, K)                                                                        \
+  IN_FLOAT_LANES(EACH_TYPE(OFFSET_OUTPUTS, K) EACH_16_BIT(ROUNDING_OUTPUTS, K)                     \
+                 MIX(K, F16, REAL, BF16) MIX(K, BF16, REAL, F16))                                  \
+  IN_DOUBLE_LANES(MIX(K, F32, REAL, F32) MIX(K, REAL, REAL, F32) K(l2_to_f32, IN_OUT(REAL, F32)))  \
+  EACH_16_BIT(MIXED_OUTPUTS, K)                                                                    \
+  EACH_TYPE(LAYOUT_OUTPUTS, K) EACH_16_BIT(MIXED_LAYOUTS, K)                                       \
+  K(rounding,                   LAYER(REAL, REAL, REAL), .rounding = ANY_ROUNDING)                 \
   K(rounding_across,            LAYER(REAL, REAL, REAL), .rounding = ANY_ROUNDING, ACROSS)
 
-#define DX(T)                   L2(T, T), G(T), MEAN
-#define GRADIENTS_OF(K, T)                                                                   \
-  K(dx_##T,                     DX(T))                                                       \
-  K(dx_uniform_##T,             DX(T), UNIFORM)                                              \
-  K(dx_across_##T,              DX(T), ACROSS)                                               \
+#define DX(T)                   IN_OUT(T, T), G(T), MEAN
+#define GRADIENTS_OF(K, T)                                                                         \
+  K(dx_##T,                     DX(T))                                                             \
+  K(dx_uniform_##T,             DX(T), UNIFORM)                                                    \
+  K(dx_across_##T,              DX(T), ACROSS)                                                     \
   K(dx_across_uniform_##T,      DX(T), ACROSS, UNIFORM)
 #define GRADIENT_RECIPES(K)     EACH_TYPE(GRADIENTS_OF, K)
 
-#define CONVERSIONS(K, T)                                                                    \
-  K(add_offset_##T,             L2(T, REAL), .stage = ADD_OFFSET)                            \
-  K(from_##T,                   L2(T, REAL))                                                 \
-  K(to_##T,                     L2(REAL, T))
-#define BINARY(K, STAGE, op, ST, OT, YT)                                                     \
-  K(STAGE##_##ST##_##OT##_##YT, L2(ST, YT), AS(op, OT), .stage = (STAGE))
-#define BINARIES(K, ST, OT, YT)                                                              \
-  BINARY(K, ADD_RESIDUAL, RESIDUAL, ST, OT, YT) BINARY(K, GATE, GATE, ST, OT, YT)            \
-  BINARY(K, SILU_GATE, GATE, ST, OT, YT)        BINARY(K, SIGMOID_GATE, GATE, ST, OT, YT)
-#define STAGES_OF(K, T)                                                                      \
-  BINARIES(K, REAL, T, T)                                                                    \
-  K(add_uniform_##T,            L2(T, REAL), AS(RESIDUAL, REAL), UNIFORM, .stage = ADD_RESIDUAL) \
-  K(silu_##T,                   L2(REAL, T), .stage = SILU)                                  \
-  K(sigmoid_##T,                L2(REAL, T), .stage = SIGMOID)
-#define WIDENING_STAGES(K, T)   BINARIES(K, T, T, REAL) BINARIES(K, REAL, T, REAL)
-#define STAGE_RECIPES(K)                                                                     \
-  K(copy,                       L2(REAL, REAL))                                              \
-  K(add_offset,                 L2(REAL, REAL), .stage = ADD_OFFSET)                         \
-  CONVERSIONS(K, BF16) CONVERSIONS(K, F16) IN_DOUBLE_LANES(CONVERSIONS(K, F32))              \
-  EACH_TYPE(STAGES_OF, K) EACH_16_BIT(WIDENING_STAGES, K)
-
-#define STREAMING_PIPELINES(K, T)                                                            \
-  K(stream_l2_##T,              L2(T, T), .streams = true)                                   \
-  K(stream_rms_##T,             RMS(T, T, T), .streams = true)                               \
+#define STREAMING_PIPELINES(K, T)                                                                  \
+  K(stream_l2_##T,              IN_OUT(T, T), .streams = true)                                     \
+  K(stream_rms_##T,             RMS(T, T, T), .streams = true)                                     \
   K(stream_layer_##T,           LAYER(T, T, T), .streams = true)
-#define CACHED_PIPELINES(K, T)                                                               \
-  K(l2_##T,                     L2(T, T))                                                    \
-  K(rms_##T,                    RMS(T, T, T))                                                \
-  K(add_rms_##T,                RMS(T, T, T), ADD(T, T))                                     \
+#define CACHED_PIPELINES(K, T)                                                                     \
+  K(l2_##T,                     IN_OUT(T, T))                                                      \
+  K(rms_##T,                    RMS(T, T, T))                                                      \
+  K(add_rms_##T,                RMS(T, T, T), ADD(T, T))                                           \
   K(layer_##T,                  LAYER(T, T, T))
-#define PIPELINE_RECIPES(K)                                                                  \
-  CACHED_PIPELINES(K, REAL) STREAMING_PIPELINES(K, REAL)                                     \
-  IN_FLOAT_LANES(CACHED_PIPELINES(K, BF16) EACH_16_BIT(STREAMING_PIPELINES, K)             \
-  K(rms_offset,                 RMS(F32, F32, F32), OFFSET)                                  \
-  K(add_rms_offset,             RMS(F32, F32, F32), ADD(F32, F32), OFFSET)                   \
-  K(layer_offset,               LAYER(F32, F32, F32), OFFSET)                                \
-  K(layer_bare,                 L2(F32, F32), MEAN)                                          \
+#define PIPELINE_RECIPES(K)                                                                        \
+  CACHED_PIPELINES(K, REAL) STREAMING_PIPELINES(K, REAL)                                           \
+  IN_FLOAT_LANES(CACHED_PIPELINES(K, BF16) EACH_16_BIT(STREAMING_PIPELINES, K)                     \
+  K(rms_offset,                 RMS(F32, F32, F32), OFFSET)                                        \
+  K(add_rms_offset,             RMS(F32, F32, F32), ADD(F32, F32), OFFSET)                         \
+  K(layer_offset,               LAYER(F32, F32, F32), OFFSET)                                      \
+  K(layer_bare,                 IN_OUT(F32, F32), MEAN)                                            \
   K(rms_round,                  RMS(BF16, BF16, BF16), ROUND_TO(BF16)))
 /* clang-format on */
 

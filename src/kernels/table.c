@@ -3,6 +3,7 @@
 #include "recipes.h"
 #include "reduce/batch.h"
 #include "stages/stage.h"
+#include "stages/stage_recipes.h"
 #if !IN_DOUBLE
 #include "formats/quantize.h"
 #endif

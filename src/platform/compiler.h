@@ -11,11 +11,31 @@
 #define NORMOPS_SANITIZED
 #endif
 #endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define NORMOPS_SANITIZED
+#endif
+
+/* ASSERT is active only under a sanitizer or with NORMOPS_ASSERTIONS, which CMake defines for Debug
+ * builds. It ignores NDEBUG, so that a build with no flags never aborts its host. */
+#if defined(NORMOPS_SANITIZED) && !defined(NORMOPS_ASSERTIONS)
+#define NORMOPS_ASSERTIONS
+#endif
+#ifdef NORMOPS_ASSERTIONS
+#include <stdio.h>
+#include <stdlib.h>
+__attribute__((noreturn, noinline, cold, unused)) static void
+fail_assertion(const char *condition, const char *file, int line) {
+  (void)fprintf(stderr, "%s:%d: normops: assertion failed: %s\n", file, line, condition);
+  abort();
+}
+#define ASSERT(condition) ((condition) ? (void)0 : fail_assertion(#condition, __FILE__, __LINE__))
+#else
+#define ASSERT(condition) ((void)(false && (condition)))
+#endif
 
 /* Forced inlining and unrolling fold a kernel's constant recipe. Without optimization they would
  * only grow the stack, and under a sanitizer or an emulation they would take minutes to compile. */
-#if defined(__OPTIMIZE__) && !defined(NORMOPS_COMPACT) && !defined(NORMOPS_SANITIZED) &&           \
-    !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if defined(__OPTIMIZE__) && !defined(NORMOPS_COMPACT) && !defined(NORMOPS_SANITIZED)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #else

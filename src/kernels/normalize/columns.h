@@ -1,5 +1,5 @@
-/* The loop of the elementwise kernels across rows. Several lines go abreast, to share the loads of
- * their elements' scales and parameters. */
+/* The loop of the elementwise kernels across rows. It takes four lines at once, to share the loads
+ * of their elements' scales and parameters. */
 #ifndef NORMOPS_NORMALIZE_COLUMNS_H
 #define NORMOPS_NORMALIZE_COLUMNS_H
 
@@ -15,53 +15,56 @@ INLINE bool share_parameters(const Tile *tile, const Recipe *recipe) {
            (has(recipe, OP_DY) && (tile->stride[OP_DWEIGHT] || tile->stride[OP_DBIAS])));
 }
 
-INLINE void start_column(Source *source, const Tile *tile, const Recipe *recipe, Place place) {
-  const char *scales = tile->scales + place.at * sizeof(real);
-  source->row = row_scale(scales, true, place.count);
-  load_centre(&source->row, scales, may_be_recentred(recipe) && tile->recentred, true, place.count);
+INLINE void start_column(Source *source, const Tile *tile, const Recipe *recipe,
+                         Position position) {
+  const char *scales = tile->scales + position.at * sizeof(real);
+  source->row = row_scale(scales, true, position.count);
+  load_centre(&source->row, scales, may_be_recentred(recipe) && tile->recentred, true,
+              position.count);
   if (!recipe->uniform && has(recipe, OP_WEIGHT))
-    source->weight = load(&source->line, recipe, OP_WEIGHT, place);
+    source->weight = load(&source->line, recipe, OP_WEIGHT, position);
   if (!recipe->uniform && has(recipe, OP_BIAS))
-    source->bias = load(&source->line, recipe, OP_BIAS, place);
+    source->bias = load(&source->line, recipe, OP_BIAS, position);
 }
 
 /* Some lines from `first` on. */
 typedef struct {
   Source top;
   size_t first, lines;
-} Abreast;
+} LineGroup;
 
 /* One register of each line. */
 INLINE void compute_column(reg (*step)[COLUMN_REGS], size_t part, const Tile *tile,
-                           const Abreast *all, const Recipe *recipe, Place place) {
+                           const LineGroup *all, const Recipe *recipe, Position position) {
   Source source = all->top;
-  start_column(&source, tile, recipe, place);
+  start_column(&source, tile, recipe, position);
   ParameterSums sums;
   if (has(recipe, OP_DY))
-    sums = load_parameter_sums(sums_of_line(tile, all->first), place.at, place.count);
+    sums = load_parameter_sums(sums_of_line(tile, all->first), position.at, position.count);
   UNROLLED
   for (size_t line = 0; line < all->lines; line++) {
     load_uniforms(&source, recipe);
-    step[line][part] = has(recipe, OP_DY) ? slope_at(&source, recipe, &sums, place, true)
-                                          : y_at(&source, recipe, place.at, place.count, true);
+    step[line][part] = has(recipe, OP_DY)
+                           ? slope_at(&source, recipe, &sums, position, true)
+                           : y_at(&source, recipe, position.at, position.count, true);
     advance(&source.line, recipe, recipe->uniform ? ~0U : ~(unsigned)PARAMETERS, tile, 1);
   }
   if (!has(recipe, OP_DY))
     return;
-  store_parameter_sums(sums_of_line(tile, all->first), place.at, sums, place.count);
+  store_parameter_sums(sums_of_line(tile, all->first), position.at, sums, position.count);
   const bool adds = tile->data[OP_DRESIDUAL];
   UNROLLED
   for (size_t line = 0; line < all->lines; line++)
     step[line][part] = dx_of(step[line][part], &source.row, recipe,
-                             adds ? dresidual_of_line(tile, all->first + line) : NULL, place);
+                             adds ? dresidual_of_line(tile, all->first + line) : NULL, position);
 }
 
 /* All the loads come before the stores, which would hold up those at the same offset in a page. */
-INLINE void write_column(const Tile *tile, const Abreast *all, const Recipe *recipe, size_t at,
+INLINE void write_column(const Tile *tile, const LineGroup *all, const Recipe *recipe, size_t at,
                          size_t regs, size_t count) {
-  reg step[ABREAST][COLUMN_REGS];
+  reg step[FOUR_ROWS][COLUMN_REGS];
   EACH_PART (regs)
-    compute_column(step, part, tile, all, recipe, place_at(at + part * REG_LANES, count));
+    compute_column(step, part, tile, all, recipe, position_at(at + part * REG_LANES, count));
   Line line = all->top.line;
   EACH_PART (all->lines) {
     if (regs == 1)
@@ -87,13 +90,13 @@ INLINE void write_columns(const Tile *tile, const Recipe *recipe) {
   enum { WIDTH = COLUMN_REGS * REG_LANES };
   const size_t length = tile->length, whole = round_down(length, WIDTH);
   const size_t shared = REG_LANES > 1 && HAS_F16 && share_parameters(tile, recipe)
-                            ? round_down(tile->lines, ABREAST)
+                            ? round_down(tile->lines, FOUR_ROWS)
                             : 0;
   for (size_t first = 0; first < tile->lines; first++) {
-    const Abreast alone = {source_at(tile, recipe, first), first, 1},
-                  abreast = {alone.top, first, ABREAST};
-    for (size_t at = 0; first < shared && first % ABREAST == 0 && at != whole; at += WIDTH)
-      write_column(tile, &abreast, recipe, at, COLUMN_REGS, REG_LANES);
+    const LineGroup alone = {source_at(tile, recipe, first), first, 1},
+                    four_rows = {alone.top, first, FOUR_ROWS};
+    for (size_t at = 0; first < shared && first % FOUR_ROWS == 0 && at != whole; at += WIDTH)
+      write_column(tile, &four_rows, recipe, at, COLUMN_REGS, REG_LANES);
     for (size_t at = 0; first >= shared && at != whole; at += WIDTH)
       write_column(tile, &alone, recipe, at, COLUMN_REGS, REG_LANES);
     for (size_t at = whole; at < length; at += REG_LANES)

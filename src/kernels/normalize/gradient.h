@@ -39,40 +39,40 @@ INLINE void store_parameter_sums(SumsOfLine line, size_t at, ParameterSums sums,
 }
 
 /* Returns dx / rstd, and adds to the sums. Lanes past the count have a dy of 0. */
-INLINE reg slope_at(const Source *source, const Recipe *recipe, ParameterSums *sums, Place place,
-                    bool centres) {
+INLINE reg slope_at(const Source *source, const Recipe *recipe, ParameterSums *sums,
+                    Position position, bool centres) {
   const RowScale *row = &source->row;
-  const reg s = load(&source->line, recipe, OP_S, place);
+  const reg s = load(&source->line, recipe, OP_S, position);
   reg z = z_of(centres ? centred(s, row) : s, recipe, row);
-  if (recipe->uniform && !(__builtin_constant_p(place.count) && place.count == REG_LANES))
-    z = reg_keep(z, place.count);
-  const reg dy = reg_held(load(&source->line, recipe, OP_DY, place));
+  if (recipe->uniform && !(__builtin_constant_p(position.count) && position.count == REG_LANES))
+    z = reg_keep(z, position.count);
+  const reg dy = reg_held(load(&source->line, recipe, OP_DY, position));
   sums->dweight = reg_fma(dy, z, sums->dweight);
   sums->dbias += dy;
-  return reg_fma(-z, row->mean_gz, reg_fma(dy, weight_at(source, recipe, place), -row->mean_g));
+  return reg_fma(-z, row->mean_gz, reg_fma(dy, weight_at(source, recipe, position), -row->mean_g));
 }
 
 INLINE reg dx_of(reg slope, const RowScale *row, const Recipe *recipe, const char *dresidual,
-                 Place place) {
+                 Position position) {
   const normops_dtype dtype = recipe->type[OP_DX];
   return RARELY(dresidual)
              ? affine(slope, row->rstd,
-                      reg_load(dresidual + place.at * dtype_size(dtype), dtype, place.count))
+                      reg_load(dresidual + position.at * dtype_size(dtype), dtype, position.count))
              : slope * row->rstd;
 }
 
 /* A uniform line's registers of lanes take turns: the fold by halves gives the same bits from any
  * of their rotations. */
 INLINE reg slope_along(const Source *source, const Recipe *recipe, ParameterSums *lanes,
-                       SumsOfLine line, Place place, bool centres) {
+                       SumsOfLine line, Position position, bool centres) {
   ParameterSums sums =
-      recipe->uniform ? lanes[0] : load_parameter_sums(line, place.at, place.count);
-  const reg slope = slope_at(source, recipe, &sums, place, centres);
+      recipe->uniform ? lanes[0] : load_parameter_sums(line, position.at, position.count);
+  const reg slope = slope_at(source, recipe, &sums, position, centres);
   if (recipe->uniform)
     EACH_PART (LINE_REGS)
       lanes[part] = part + 1 < LINE_REGS ? lanes[part + 1] : sums;
   else
-    store_parameter_sums(line, place.at, sums, place.count);
+    store_parameter_sums(line, position.at, sums, position.count);
   return slope;
 }
 
@@ -89,12 +89,12 @@ INLINE void store_totals(SumsOfLine line, const ParameterSums *lanes) {
 }
 
 /* With rows side by side, each element has scales of its own. */
-INLINE void take_scales(Source *source, const Tile *tile, const Recipe *recipe, Place place) {
+INLINE void take_scales(Source *source, const Tile *tile, const Recipe *recipe, Position position) {
   if (!recipe->across)
     return;
-  source->row = row_scale(tile->scales + place.at * sizeof(real), true, place.count);
-  load_centre(&source->row, tile->scales + place.at * sizeof(real), tile->recentred, true,
-              place.count);
+  source->row = row_scale(tile->scales + position.at * sizeof(real), true, position.count);
+  load_centre(&source->row, tile->scales + position.at * sizeof(real), tile->recentred, true,
+              position.count);
 }
 
 INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe,
@@ -103,12 +103,14 @@ INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe
   reg step[STEP_REGS];
   RowScale rows[STEP_REGS];
   EACH_PART (regs) {
-    take_scales(source, tile, recipe, place_of_part(at, part, false));
+    take_scales(source, tile, recipe, position_of_part(at, part, false));
     rows[part] = source->row;
-    step[part] = slope_along(source, recipe, lanes, sums, place_of_part(at, part, false), centres);
+    step[part] =
+        slope_along(source, recipe, lanes, sums, position_of_part(at, part, false), centres);
   }
   EACH_PART (regs)
-    step[part] = dx_of(step[part], &rows[part], recipe, dresidual, place_of_part(at, part, false));
+    step[part] =
+        dx_of(step[part], &rows[part], recipe, dresidual, position_of_part(at, part, false));
   store_step(&source->line, recipe, at, step, regs, false);
 }
 
@@ -130,10 +132,11 @@ INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *
     gradient_step(source, tile, recipe, lanes, sums, dresidual, at, regs, true);
   ROLLED
   for (; at < length; at += REG_LANES) {
-    const Place place = place_at(at, smaller(length - at, REG_LANES));
-    take_scales(source, tile, recipe, place);
-    const reg slope = slope_along(source, recipe, lanes, sums, place, true);
-    store_one(line, recipe, at, dx_of(slope, &source->row, recipe, dresidual, place), place.count);
+    const Position position = position_at(at, smaller(length - at, REG_LANES));
+    take_scales(source, tile, recipe, position);
+    const reg slope = slope_along(source, recipe, lanes, sums, position, true);
+    store_one(line, recipe, at, dx_of(slope, &source->row, recipe, dresidual, position),
+              position.count);
   }
   if (recipe->uniform)
     store_totals(sums, lanes);

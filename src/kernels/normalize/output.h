@@ -59,45 +59,45 @@ INLINE reg rounded(reg z, const Recipe *recipe, normops_dtype dtype) {
 #endif
 }
 
-INLINE reg weight_at(const Source *source, const Recipe *recipe, Place place) {
+INLINE reg weight_at(const Source *source, const Recipe *recipe, Position position) {
   if (recipe->uniform || recipe->across)
     return source->weight;
-  const reg weight = load(&source->line, recipe, OP_WEIGHT, place);
+  const reg weight = load(&source->line, recipe, OP_WEIGHT, position);
   return recipe->offset ? weight + source->offset : weight;
 }
 
-INLINE reg y_of(const Source *source, const Recipe *recipe, reg d, Place place) {
+INLINE reg y_of(const Source *source, const Recipe *recipe, reg d, Position position) {
   reg z = z_of(d, recipe, &source->row);
   if (recipe->rounding)
     z = rounded(z, recipe, recipe->rounding == ANY_ROUNDING ? source->rounding : recipe->rounding);
   if (!has(recipe, OP_WEIGHT))
     return z;
-  const reg w = weight_at(source, recipe, place);
+  const reg w = weight_at(source, recipe, position);
   if (!has(recipe, OP_BIAS))
     return z * w;
   return affine(z, w,
                 recipe->uniform || recipe->across ? source->bias
-                                                  : load(&source->line, recipe, OP_BIAS, place));
+                                                  : load(&source->line, recipe, OP_BIAS, position));
 }
 
 INLINE reg y_at(const Source *source, const Recipe *recipe, size_t at, size_t count,
                 bool recentred) {
-  const Place place = place_at(at, count);
-  const reg s = load(&source->line, recipe, OP_S, place);
+  const Position position = position_at(at, count);
+  const reg s = load(&source->line, recipe, OP_S, position);
   const bool centres = may_be_recentred(recipe) && recentred;
-  return y_of(source, recipe, centres ? centred(s, &source->row) : s, place);
+  return y_of(source, recipe, centres ? centred(s, &source->row) : s, position);
 }
 
 INLINE void compute_step(reg *step, const Source *source, const Recipe *recipe, size_t at,
                          size_t regs, bool recentred) {
   const bool paired = goes_in_pairs(recipe);
   EACH_PART (regs)
-    step[part] = load(&source->line, recipe, OP_S, place_of_part(at, part, paired));
+    step[part] = load(&source->line, recipe, OP_S, position_of_part(at, part, paired));
   if (may_be_recentred(recipe) && RARELY(recentred))
     EACH_PART (regs)
       step[part] = centred(step[part], &source->row);
   EACH_PART (regs)
-    step[part] = y_of(source, recipe, step[part], place_of_part(at, part, paired));
+    step[part] = y_of(source, recipe, step[part], position_of_part(at, part, paired));
 }
 
 /* Where a partial register costs a call, a line ends in a whole one that overlaps the last. It is

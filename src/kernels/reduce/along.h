@@ -25,8 +25,8 @@ INLINE bool rounds_go_in_pairs(const Recipe *recipe) {
 INLINE void take_pair(Sums *into, const Line *line, const Recipe *recipe, size_t at) {
   words s;
   if (has(recipe, OP_X)) {
-    s = floats_pack_bf16(x_plus_residual(line, recipe, place_of_part(at, 0, true)),
-                         x_plus_residual(line, recipe, place_of_part(at, 1, true)));
+    s = floats_pack_bf16(x_plus_residual(line, recipe, position_of_part(at, 0, true)),
+                         x_plus_residual(line, recipe, position_of_part(at, 1, true)));
     words_store(address(line, recipe, OP_S, at), s, false);
   } else {
     s = load_words(address(line, recipe, OP_S, at));
@@ -139,33 +139,33 @@ INLINE void sum_lanes(const Tile *tile, const Line *line, const Recipe *recipe, 
     store_sums(lanes + part * sizeof(reg), CACHE_LINE, recipe, totals[part]);
 }
 
-/* The lanes of short lines have one accumulator each, so several registers of them go abreast: on
+/* The lanes of short lines have one accumulator each, so several registers are summed at once: on
  * the widest tier, from four lines. Returns the number of lines taken. */
 INLINE size_t sum_short_lines(const Tile *tile, const Recipe *recipe) {
-  enum { LINES = (int)LINE_REGS < ABREAST ? ABREAST / LINE_REGS : 1, REGS = ABREAST / LINES };
+  enum { LINES = (int)LINE_REGS < FOUR_ROWS ? FOUR_ROWS / LINE_REGS : 1, REGS = FOUR_ROWS / LINES };
   const size_t length = tile->length, whole = round_down(length, LANES);
   const size_t lines = round_down(tile->lines, LINES), line_bytes = sum_count(recipe) * CACHE_LINE;
   Line next = line_of(tile, recipe, 0);
   for (char *lanes = tile->sums; lanes != tile->sums + lines * line_bytes;
        lanes += LINES * line_bytes) {
-    Line abreast[LINES];
-    Sums totals[ABREAST];
+    Line group[LINES];
+    Sums totals[FOUR_ROWS];
     EACH_PART (LINES) {
-      abreast[part] = next;
+      group[part] = next;
       next_line(&next, recipe, tile);
     }
-    EACH_PART (ABREAST)
+    EACH_PART (FOUR_ROWS)
       totals[part] = no_sums();
     ROLLED
     for (size_t at = 0; at != whole; at += LANES) {
-      EACH_PART (ABREAST)
-        take(&totals[part], &abreast[part / REGS], recipe, NULL, at + part % REGS * REG_LANES,
+      EACH_PART (FOUR_ROWS)
+        take(&totals[part], &group[part / REGS], recipe, NULL, at + part % REGS * REG_LANES,
              REG_LANES);
     }
     if (whole != length)
       EACH_PART (LINES)
-        take_last(&totals[part * REGS], REGS, &abreast[part], recipe, NULL, whole, length);
-    EACH_PART (ABREAST)
+        take_last(&totals[part * REGS], REGS, &group[part], recipe, NULL, whole, length);
+    EACH_PART (FOUR_ROWS)
       store_sums(lanes + part / REGS * line_bytes + part % REGS * sizeof(reg), CACHE_LINE, recipe,
                  totals[part]);
   }
@@ -174,9 +174,10 @@ INLINE size_t sum_short_lines(const Tile *tile, const Recipe *recipe) {
 
 INLINE void sum_along(const Tile *tile, const Recipe *recipe) {
   const size_t width = sides_for(recipe) * REG_LANES, line_bytes = sum_count(recipe) * CACHE_LINE;
-  const bool goes_abreast = (int)LINE_REGS <= ABREAST && HAS_F16 && !recipe->recentred &&
-                            tile->length <= MAX_SHORT && tile->lines >= ABREAST && !tile->resume;
-  size_t index = goes_abreast ? sum_short_lines(tile, recipe) : 0;
+  const bool takes_four_rows = (int)LINE_REGS <= FOUR_ROWS && HAS_F16 && !recipe->recentred &&
+                               tile->length <= MAX_SHORT && tile->lines >= FOUR_ROWS &&
+                               !tile->resume;
+  size_t index = takes_four_rows ? sum_short_lines(tile, recipe) : 0;
   for (Line line = line_of(tile, recipe, index); index != tile->lines; index++) {
     RowScale row;
     load_centre(&row, tile->scales + index * tile->scale_stride * sizeof(real), recipe->recentred,

@@ -42,17 +42,17 @@ INLINE void store_sums(char *to, size_t distance, const Recipe *recipe, Sums sum
   }
 }
 
-INLINE reg x_plus_residual(const Line *line, const Recipe *recipe, Place place) {
+INLINE reg x_plus_residual(const Line *line, const Recipe *recipe, Position position) {
   return ready_for(recipe, OP_S,
-                   load(line, recipe, OP_X, place) + load(line, recipe, OP_RESIDUAL, place));
+                   load(line, recipe, OP_X, position) + load(line, recipe, OP_RESIDUAL, position));
 }
 
 /* A fused add stores s on the way, and goes on with it as it was stored. */
 INLINE reg read_s(const Line *line, const Recipe *recipe, size_t at, size_t count) {
   if (!has(recipe, OP_X))
-    return load(line, recipe, OP_S, place_at(at, count));
+    return load(line, recipe, OP_S, position_at(at, count));
   const normops_dtype dtype = recipe->type[OP_S];
-  const reg s = x_plus_residual(line, recipe, place_at(at, count));
+  const reg s = x_plus_residual(line, recipe, position_at(at, count));
   reg_store_last(address(line, recipe, OP_S, at), dtype, s, count);
   return dtype == NORMOPS_REAL ? s : reg_round(s, dtype);
 }
@@ -75,10 +75,10 @@ INLINE void take(Sums *into, const Line *line, const Recipe *recipe, const RowSc
     d = reg_keep(d, count);
   add_moments(into, recipe, d);
   if (has(recipe, OP_DY)) {
-    const Place place = place_at(at, count);
+    const Position position = position_at(at, count);
     const reg w =
-        recipe->uniform ? load_uniform(line, OP_WEIGHT) : load(line, recipe, OP_WEIGHT, place);
-    const reg g = load(line, recipe, OP_DY, place) * GRADIENT_GUARD * w;
+        recipe->uniform ? load_uniform(line, OP_WEIGHT) : load(line, recipe, OP_WEIGHT, position);
+    const reg g = load(line, recipe, OP_DY, position) * GRADIENT_GUARD * w;
     into->g_sum += g;
     into->g_products = reg_fma(g, d, into->g_products);
   }

@@ -35,10 +35,10 @@ INLINE int second_operand(const Recipe *recipe) {
 }
 
 INLINE reg stage_at(const Tile *tile, const Line *line, const Recipe *recipe, reg other,
-                    Place place) {
+                    Position position) {
   if (has(recipe, second_operand(recipe)) && !recipe->uniform)
-    other = load(line, recipe, second_operand(recipe), place);
-  const reg s = load(line, recipe, OP_S, place);
+    other = load(line, recipe, second_operand(recipe), position);
+  const reg s = load(line, recipe, OP_S, position);
 #if IN_DOUBLE
   if (recipe->stage != CONVERT && recipe->stage <= GATE && tile->rounding)
     return reg_round(apply_stage(recipe->stage, s, other), NORMOPS_F32);
@@ -66,7 +66,7 @@ INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
       reg step[STEP_REGS];
       EACH_PART (regs)
         step[part] =
-            stage_at(tile, &line, recipe, other, place_of_part(at, part, goes_in_pairs(recipe)));
+            stage_at(tile, &line, recipe, other, position_of_part(at, part, goes_in_pairs(recipe)));
       if (recipe->stage > GATE && ahead) /* these leave memory idle for long */
         prefetch(&line, recipe, has(recipe, OP_GATE) ? OP_GATE : OP_Y, at, width, ahead);
       store_step(&line, recipe, at, step, regs, false);
@@ -74,7 +74,7 @@ INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
     ROLLED
     for (; at < length; at += REG_LANES) {
       const size_t count = smaller(length - at, REG_LANES);
-      store_one(&line, recipe, at, stage_at(tile, &line, recipe, other, place_at(at, count)),
+      store_one(&line, recipe, at, stage_at(tile, &line, recipe, other, position_at(at, count)),
                 count);
     }
   }

@@ -1,7 +1,7 @@
-/* The output kernel's loop over lines. Where there are registers for it, four lines go abreast, and
- * share a loop's bookkeeping and the conversion of their parameters. */
-#ifndef NORMOPS_NORMALIZE_ABREAST_H
-#define NORMOPS_NORMALIZE_ABREAST_H
+/* The output kernel's loop over lines. Where there are registers for it, it takes four lines at
+ * once, which share a loop's bookkeeping and the conversion of their parameters. */
+#ifndef NORMOPS_NORMALIZE_FOUR_ROWS_H
+#define NORMOPS_NORMALIZE_FOUR_ROWS_H
 
 #include "output.h"
 
@@ -9,10 +9,10 @@ enum { PAIR = 2 * REG_LANES };
 
 /* It gains 5 to 20% for 16-bit rows with weights, for layer norm's wide rows, and for short rows
  * that have little else to do. */
-INLINE bool goes_abreast(const Tile *tile, const Recipe *recipe) {
+INLINE bool takes_four_rows(const Tile *tile, const Recipe *recipe) {
   const normops_dtype dtype = recipe->type[OP_S];
   if (dtype != recipe->type[OP_Y] || LINE_REGS > 1 || IN_DOUBLE || recipe->uniform ||
-      recipe->rounding == ANY_ROUNDING || tile->lines < ABREAST || tile->recentred)
+      recipe->rounding == ANY_ROUNDING || tile->lines < FOUR_ROWS || tile->recentred)
     return false;
   if (!has(recipe, OP_WEIGHT))
     return dtype == NORMOPS_BF16 && tile->length < (size_t)MIN_BLOCKED_TERMS * LANES;
@@ -20,40 +20,40 @@ INLINE bool goes_abreast(const Tile *tile, const Recipe *recipe) {
          !(has(recipe, OP_BIAS) && tile->stride[OP_BIAS]);
 }
 
-INLINE void prefetch_abreast(const Source *sources, const Recipe *recipe, size_t at,
-                             uintptr_t ahead) {
-  EACH_PART (ABREAST)
+INLINE void prefetch_four_rows(const Source *sources, const Recipe *recipe, size_t at,
+                               uintptr_t ahead) {
+  EACH_PART (FOUR_ROWS)
     prefetch(&sources[part].line, recipe, OP_S, at, PAIR, ahead);
 }
 
-INLINE void write_abreast(const Source *sources, const Tile *tile, const Recipe *recipe) {
+INLINE void write_four_rows(const Source *sources, const Tile *tile, const Recipe *recipe) {
   const size_t length = tile->length;
   size_t at = 0;
   for (; at != round_down(length, PAIR); at += PAIR) {
-    reg steps[ABREAST][2];
-    EACH_PART (ABREAST)
+    reg steps[FOUR_ROWS][2];
+    EACH_PART (FOUR_ROWS)
       compute_step(steps[part], &sources[part], recipe, at, 2, false);
     if (RARELY(tile->ahead)) {
       const size_t here = opaque(at);
-      prefetch_abreast(sources, recipe, here, tile->ahead);
+      prefetch_four_rows(sources, recipe, here, tile->ahead);
       if (tile->stream) {
-        EACH_PART (ABREAST)
+        EACH_PART (FOUR_ROWS)
           store_step(&sources[part].line, recipe, here, steps[part], 2, true);
         continue;
       }
     }
-    EACH_PART (ABREAST)
+    EACH_PART (FOUR_ROWS)
       store_step(&sources[part].line, recipe, at, steps[part], 2, false);
   }
   if (at != length && RARELY(tile->ahead))
-    prefetch_abreast(sources, recipe, opaque(at), tile->ahead);
+    prefetch_four_rows(sources, recipe, opaque(at), tile->ahead);
   ROLLED
   for (; at < length; at += REG_LANES) {
     const size_t count = smaller(length - at, REG_LANES);
-    reg y[ABREAST];
-    EACH_PART (ABREAST)
+    reg y[FOUR_ROWS];
+    EACH_PART (FOUR_ROWS)
       y[part] = y_at(&sources[part], recipe, at, count, false);
-    EACH_PART (ABREAST)
+    EACH_PART (FOUR_ROWS)
       store_one(&sources[part].line, recipe, at, y[part], count);
   }
 }
@@ -61,16 +61,16 @@ INLINE void write_abreast(const Source *sources, const Tile *tile, const Recipe 
 INLINE void write_lines(const Tile *tile, const Recipe *recipe) {
   Source next = source_at(tile, recipe, 0);
   size_t lines = tile->lines;
-  if (goes_abreast(tile, recipe)) {
-    for (; lines >= ABREAST; lines -= ABREAST) {
-      Source sources[ABREAST];
-      EACH_PART (ABREAST) {
+  if (takes_four_rows(tile, recipe)) {
+    for (; lines >= FOUR_ROWS; lines -= FOUR_ROWS) {
+      Source sources[FOUR_ROWS];
+      EACH_PART (FOUR_ROWS) {
         start_line(&next, recipe);
         sources[part] = next;
         advance(&next.line, recipe, ~(unsigned)PARAMETERS, tile, 1);
         next.scales += tile->scale_stride * sizeof(real);
       }
-      write_abreast(sources, tile, recipe);
+      write_four_rows(sources, tile, recipe);
     }
   }
   for (; lines > 0; lines--) {
