@@ -6,7 +6,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
 add_subdirectory(../.. normops EXCLUDE_FROM_ALL)
 
 python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI
-                   native/call.c native/module.c native/operand.c native/signature.c native/threads.c)
+                   native/call.c native/capsule.c native/module.c native/operand.c native/pool.c
+                   native/signature.c native/threads.c)
 set_target_properties(_native PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_compile_options(_native PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${NORMOPS_WERROR}>:-Werror>)
 target_link_libraries(_native PRIVATE normops::normops_static)

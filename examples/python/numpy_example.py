@@ -43,8 +43,8 @@ def main() -> None:
     gated = normops.rms_norm(x, gate=gate, activation="silu")
     compare("RMS norm with a SiLU gate", gated, rms(x) * gate / (1 + np.exp(-gate)))
 
-    values, scale, _ = normops.rms_norm(x, quantize="int8")
-    compare("RMS norm into int8, with a scale for each row", values * scale, rms(x), tolerance=0.02)
+    restored = normops.rms_norm(x, quantize="int8").dequantize()
+    compare("RMS norm into int8, with a scale for each row", restored, rms(x), tolerance=0.02)
 
 
 if __name__ == "__main__":

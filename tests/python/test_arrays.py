@@ -13,17 +13,6 @@ import normops
 every_kind = pytest.mark.parametrize("kind", FUNCTIONS)
 
 
-class OnlyDLPack:
-    def __init__(self, source):
-        self.source = source
-
-    def __dlpack__(self, **options):
-        return self.source.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.source.__dlpack_device__()
-
-
 def unaligned(x):
     shifted = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
     shifted[...] = x
@@ -123,11 +112,10 @@ def test_memory_mapped(tmp_path):
     assert_close(normops.rms_norm(stored), formula("rms", stored))
 
 
-def test_dlpack_and_buffers_in_place():
+def test_buffers_in_place():
     x, values = draw(7), array.array("f", draw(7))
     normops.rms_norm(values, out=values)
     assert_close(np.asarray(values), formula("rms", x))
-    assert_close(normops.rms_norm(OnlyDLPack(x)), formula("rms", x))
 
 
 def test_no_axes_and_no_elements():
@@ -152,7 +140,7 @@ def test_group_norm(shape, channels_last):
     groups, per_channel = wide(x).reshape(shape[0], 2, -1), (6,) + (1,) * (len(shape) - 2)
     z = formula("layer", groups).reshape(shape)
     mean = np.empty((shape[0], 2), np.float32)
-    normops.group_norm(x, 2, weight, bias, out=x, mean=mean)
+    normops.group_norm(x, 2, weight, bias, out=x, mean_out=mean)
     assert_close(x, z * weight.reshape(per_channel) + bias.reshape(per_channel))
     assert_close(mean, groups.mean(-1))
 

@@ -1,13 +1,16 @@
 """A mistake names its cause and changes nothing."""
 
+import re
 import sys
 
 import numpy as np
 import pytest
-from reference import draw
+from numpy.lib.stride_tricks import as_strided
+from reference import assert_close, draw, formula
 
 from normops import fused_add_rms_norm, group_norm, l2_norm, layer_norm, rms_norm, set_num_threads
 
+NAMES_IN_C = r"NORMOPS_|NULL|\b(y|q|q_scale|q_zero|flags|kind|F64|I8|F8_E4M3)\b"
 NINE_AXES = (4, 1, 1, 1, 1, 1, 1, 1, 6)
 
 
@@ -48,7 +51,7 @@ MISTAKES = [
     (ValueError, "empty", lambda x, y: rms_norm(x, axis=(), out=y)),
     (TypeError, "axis", lambda x, y: rms_norm(x, axis=1.0, out=y)),
     (TypeError, "wieght", lambda x, y: rms_norm(x, wieght=None, out=y)),
-    (ValueError, "activation", lambda x, y: rms_norm(x, activation="relu", out=y)),
+    (ValueError, "activation", lambda x, y: rms_norm(x, activation="tanh", out=y)),
     (ValueError, "quantize", lambda x, y: rms_norm(x, quantize="int4", out=y)),
     (ValueError, "quantize", lambda x, y: rms_norm(x, block=2, out=y)),
     (ValueError, "blocks of 32", lambda x, y: rms_norm(x, quantize="q8_0", out=y)),
@@ -65,15 +68,96 @@ MISTAKES = [
     (ValueError, "overlaps", lambda x, y: fused_add_rms_norm(*[x.reshape(NINE_AXES)] * 2)),
     (ValueError, "out", lambda x, y: rms_norm(x.reshape(NINE_AXES), out=y)),
     (ValueError, "at least 1", lambda x, y: set_num_threads(0)),
+    # Another argument where the weight goes.
+    (TypeError, "weight.*normalized_shape", lambda x, y: layer_norm([[1.0, 2, 3, 4]], (4,))),
+    (TypeError, "weight.*normalized_shape", lambda x, y: layer_norm(x, [6], out=y)),
+    (TypeError, "weight.*normalized_shape", lambda x, y: rms_norm(x, [4, 6], out=y)),
+    (TypeError, "weight.*normalized_shape", lambda x, y: rms_norm(x, 6, out=y)),
+    (TypeError, "weight.*axis=", lambda x, y: rms_norm(x, -1, out=y)),
+    (TypeError, "weight.*axis=", lambda x, y: rms_norm(x, (np.int64(1),), out=y)),
+    (TypeError, "weight.*eps=1e-06", lambda x, y: rms_norm(x, 1e-6, out=y)),
+    (TypeError, "bias.*eps=1e-05", lambda x, y: layer_norm(x, draw(6), 1e-5, out=y)),
+    (TypeError, "bias.*None", lambda x, y: layer_norm(x, bias=True, out=y)),
+    (TypeError, "bias.*None", lambda x, y: l2_norm(x, bias=False, out=y)),
+    (TypeError, "weight must", lambda x, y: group_norm(x, 2, 6, out=y)),
+    (TypeError, "weight.*eps=", lambda x, y: fused_add_rms_norm(x, y, 1e-6)),
+    (TypeError, "mean 'axis'", lambda x, y: l2_norm(x, dim=1, out=y)),
+    (TypeError, "mean 'residual'", lambda x, y: l2_norm(x, residul=y)),
+    # An input taken for an output, and the reverse.
+    (
+        ValueError,
+        "given_stats.*mean_out",
+        lambda x, y: layer_norm(x, axis=0, mean=y[0], variance=y[1]),
+    ),
+    (ValueError, "given_stats.*variance_out", lambda x, y: rms_norm(x, axis=0, variance=y[1])),
+    (ValueError, "variance_out", lambda x, y: rms_norm(x, variance_out=y[:, 0], given_stats=True)),
+    # What the library refuses, in Python's words.
+    (ValueError, "^mean_out has shape", lambda x, y: layer_norm(x, mean_out=y[0])),
+    (ValueError, "^mean_out .*only layer_norm", lambda x, y: rms_norm(x, mean_out=y[:, 0])),
+    (ValueError, "^variance is missing.*given_stats=", lambda x, y: rms_norm(x, given_stats=True)),
+    (ValueError, "^gate_first=True.*no gate", lambda x, y: rms_norm(x, gate_first=True)),
+    (ValueError, "^unrounded_sum=True", lambda x, y: rms_norm(x, unrounded_sum=True)),
+    (ValueError, "^clamp=True.*l2_norm", lambda x, y: rms_norm(x, clamp=True)),
+    (ValueError, "^quantize.*last axis", lambda x, y: rms_norm(x, axis=0, quantize="int8")),
+    (ValueError, "^quantize.*float32", lambda x, y: rms_norm(x, np.ones(6), quantize="int8")),
+    (ValueError, "block.*multiple of 16", lambda x, y: rms_norm(x, quantize="int8", block=2)),
+    (
+        ValueError,
+        "^asymmetric.*'int8'",
+        lambda x, y: rms_norm(x, quantize="fp8_e4m3", asymmetric=True),
+    ),
+    (ValueError, "^scale has shape", lambda x, y: rms_norm(x, quantize="int8", scale=y[:3, :1])),
+    (
+        ValueError,
+        "^x is an output",
+        lambda x, y: fused_add_rms_norm(as_strided(x, strides=(0, 4)), y),
+    ),
+    # How to convert what is refused.
+    (TypeError, r"x\.filled", lambda x, y: l2_norm(np.ma.masked_less(x, 0))),
+    (TypeError, r"np\.real\(x\)", lambda x, y: l2_norm(x * 1j)),
+    (TypeError, r"np\.stack\(x\)", lambda x, y: l2_norm(np.fromiter(x, object))),
+    (TypeError, r"generator.*list\(x\)", lambda x, y: l2_norm(row for row in x)),
+    (TypeError, r"x\['a'\]", lambda x, y: l2_norm(x.view([("a", "f4")]))),
+    (TypeError, r"x\.dequantize\(\)", lambda x, y: l2_norm(l2_norm(x, quantize="int8"))),
 ]
 
 
 @pytest.mark.parametrize(("error", "cause", "call"), MISTAKES)
 def test_mistake(error, cause, call):
     x, y = draw(4, 6), draw(4, 6, seed=1)
-    with pytest.raises(error, match=cause):
+    with pytest.raises(error, match=cause) as caught:
         call(x, y)
+    assert not re.search(NAMES_IN_C, str(caught.value))
     np.testing.assert_array_equal([x, y], [draw(4, 6), draw(4, 6, seed=1)])
+
+
+@pytest.mark.parametrize(
+    "weight",
+    [np.float64(2), np.int32(3), np.array(2.0), np.array([3]), [2], [3.0], (3.0,), [3, 2, 1]],
+    ids=repr,
+)
+def test_weights_that_are_no_mistake(weight):
+    x = draw(2, 3)
+    assert_close(layer_norm(x, weight, weight), formula("layer", x, weight, weight))
+
+
+def test_scipy_s_sparse_matrices():
+    sparse = pytest.importorskip("scipy.sparse")
+    for matrix in sparse.csr_matrix(draw(4, 6)), sparse.coo_array(draw(4, 6)):
+        with pytest.raises(TypeError, match=r"x\.toarray\(\)"):
+            l2_norm(matrix)
+        assert_close(l2_norm(matrix.toarray()), formula("l2", draw(4, 6)))
+
+
+def test_pandas():
+    pandas = pytest.importorskip("pandas")
+    vectors, table = pandas.Series(list(draw(4, 6))), pandas.DataFrame(draw(4, 6))
+    with pytest.raises(TypeError, match=r"np\.stack\(x\)"):
+        l2_norm(vectors)
+    with pytest.raises(TypeError, match=r"x\.to_numpy\(dtype=float\)"):
+        l2_norm(table.astype("Float32"))
+    for x in np.stack(vectors), table, table.astype("Float32").to_numpy(dtype=float):
+        assert_close(l2_norm(x), formula("l2", draw(4, 6)))
 
 
 def test_no_reference_is_kept():

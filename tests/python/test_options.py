@@ -45,7 +45,7 @@ def test_offset_and_bias(x):
 
 def test_statistics_written_then_given(x):
     mean, variance, rstd, norm = np.empty((4, *x.shape[:-1]))
-    normops.layer_norm(x, mean=mean, variance=variance, rstd=rstd, norm=norm)
+    normops.layer_norm(x, mean_out=mean, variance_out=variance, rstd=rstd, norm=norm)
     spread = wide(x).var(-1)
     expected = wide(x).mean(-1), spread, (spread + 1e-5) ** -0.5, (spread + 1e-5) ** 0.5
     np.testing.assert_allclose([mean, variance, rstd, norm], np.float64(expected), rtol=1e-5)
@@ -66,43 +66,3 @@ def test_rounding_and_clamp():
         residual, y = bf16(2**-8, 0), np.empty(2, np.float32)
         sums = {"residual": residual, "residual_out": residual, "unrounded_sum": unrounded}
         assert_close(normops.rms_norm(bf16(1, 3), out=y, **sums), formula("rms", total))
-
-
-@pytest.mark.parametrize("block", [None, 64])
-@pytest.mark.parametrize("asymmetric", [False, True])
-def test_int8(x, block, asymmetric):
-    out = np.empty_like(x)
-    q, scale, zero = normops.rms_norm(
-        x, out=out, quantize="int8", block=block, asymmetric=asymmetric
-    )
-    assert_close(out, formula("rms", x))
-    assert (q.dtype, q.shape, zero is not None) == (np.int8, x.shape, asymmetric)
-    y = out.reshape(*scale.shape, block or 256)
-    np.testing.assert_allclose(
-        scale, np.ptp(y, -1) / 255 if asymmetric else abs(y).max(-1) / 127, 1e-5
-    )
-    steps = q.reshape(y.shape).astype(int) - (zero[..., None] if asymmetric else 0)
-    assert abs(steps - y / scale[..., None]).max() <= (1 if asymmetric else 0.501)
-
-
-def test_given_scale(x):
-    y = normops.rms_norm(x)
-    q, _, _ = normops.rms_norm(x, quantize="int8", scale=2**-6, zero=-3)
-    np.testing.assert_array_equal(q, np.clip(np.rint(y * 64) - 3, -128, 127))
-    q, _, _ = normops.rms_norm(x, quantize="fp8_e4m3", scale=0.25)
-    np.testing.assert_array_equal(q, (y * 4).astype(ml_dtypes.float8_e4m3fn).view(np.uint8))
-
-
-@pytest.mark.parametrize(
-    ("name", "fields"),
-    [
-        ("q8_0", [("d", "f2"), ("q", "i1", 32)]),
-        ("q8_k", [("d", "f4"), ("q", "i1", 256), ("sums", "i2", 16)]),
-    ],
-)
-def test_ggml_blocks(x, name, fields):
-    values, scale, zero = normops.rms_norm(x, [1.0] * 256, quantize=name)
-    assert (values.dtype, scale, zero) == (np.uint8, None, None)
-    blocks = values.view(fields)
-    restored = blocks["q"] * blocks["d"].astype(np.float64)[..., None]
-    np.testing.assert_allclose(restored.reshape(x.shape), np.float64(formula("rms", x)), atol=0.02)

@@ -53,12 +53,19 @@ static const role backward_roles[] = {
     {offsetof(call, grads.dbias), PARAMETER, WRITTEN},
 };
 
+static PyObject *refusal_error;
+
+bool add_refusal_error(PyObject *module) {
+  refusal_error = PyErr_NewException("normops._native.RefusalError", PyExc_ValueError, NULL);
+  return PyModule_AddObjectRef(module, "RefusalError", refusal_error) == 0;
+}
+
 static bool read_axis(PyObject *object, int32_t *axis) {
   const Py_ssize_t value = PyNumber_AsSsize_t(object, NULL);
   if (value == -1 && PyErr_Occurred())
     return false;
   if (value < -NORMOPS_MAX_DIMS || value >= NORMOPS_MAX_DIMS) {
-    PyErr_Format(PyExc_ValueError, "axis %S is out of range", object);
+    PyErr_Format(refusal_error, "axis %S is out of range", object);
     return false;
   }
   *axis = (int32_t)value;
@@ -69,7 +76,7 @@ static bool read_axes(PyObject *axes, normops_args *args) {
   const bool several = PyTuple_Check(axes);
   const Py_ssize_t count = several ? PyTuple_Size(axes) : 1;
   if (count < 1 || count > NORMOPS_MAX_DIMS) {
-    PyErr_Format(PyExc_ValueError, "axis must name 1 to %d axes", NORMOPS_MAX_DIMS);
+    PyErr_Format(refusal_error, "axis must name 1 to %d axes", NORMOPS_MAX_DIMS);
     return false;
   }
   for (Py_ssize_t i = 0; i < count; i++)
@@ -84,6 +91,8 @@ static bool read_real(PyObject *object, const char *name, double *value) {
   *value = PyFloat_AsDouble(object);
   if (*value != -1 || !PyErr_Occurred())
     return true;
+  if (!PyErr_ExceptionMatches(PyExc_Exception))
+    return false;
   PyErr_Clear();
   PyErr_Format(PyExc_TypeError, "%s must be a real number, not %R", name, object);
   return false;
@@ -161,7 +170,7 @@ static int64_t count_elements(const normops_tensor *tensor) {
 
 void raise_status(normops_status status) {
   if (status != NORMOPS_OK)
-    PyErr_SetString(status == NORMOPS_OUT_OF_MEMORY ? PyExc_MemoryError : PyExc_ValueError,
+    PyErr_SetString(status == NORMOPS_OUT_OF_MEMORY ? PyExc_MemoryError : refusal_error,
                     normops_last_error());
 }
 
@@ -187,9 +196,9 @@ static bool run(call *self, const role *roles, PyObject *const *objects, Py_ssiz
 static PyObject *unless_refused(PyObject *result) {
   if (!PyErr_Occurred())
     return result;
-  Py_DECREF(result);
+  Py_XDECREF(result);
   if (!PyErr_ExceptionMatches(PyExc_BufferError) && !PyErr_ExceptionMatches(PyExc_TypeError) &&
-      !PyErr_ExceptionMatches(PyExc_ValueError))
+      !PyErr_ExceptionMatches(refusal_error))
     return NULL;
   PyErr_Clear();
   return Py_NewRef(Py_None);
@@ -206,6 +215,16 @@ static PyObject *run_with_settings(const role *roles, Py_ssize_t role_count, PyO
 
 PyObject *forward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
   return run_with_settings(forward_roles, MAX_OPERANDS, args, count);
+}
+
+PyObject *try_forward(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+  PyObject *result = forward(module, args, count);
+  const bool done = result != NULL;
+  result = unless_refused(result);
+  if (!result)
+    return NULL;
+  Py_DECREF(result);
+  return PyBool_FromLong(done);
 }
 
 PyObject *backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {

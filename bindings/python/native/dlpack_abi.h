@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 enum { DLPACK_MAJOR = 1, DLPACK_CPU = 1 };
+enum { DLPACK_READ_ONLY = 1, DLPACK_IS_COPIED = 2 };
 enum { DLPACK_FLOAT = 2, DLPACK_BFLOAT = 4 };
 
 /* DLTensor, which is also how the contents of a "dltensor" capsule begin. */
@@ -18,6 +19,15 @@ typedef struct {
   const int64_t *shape, *strides;
   uint64_t byte_offset;
 } dlpack_tensor;
+
+/* DLManagedTensorVersioned, the contents of a "dltensor_versioned" capsule. */
+typedef struct {
+  uint32_t major, minor;
+  void *owner;
+  void (*deleter)(void *self);
+  uint64_t flags;
+  dlpack_tensor tensor;
+} dlpack_versioned;
 
 /* DLPackExchangeAPI, which a type publishes as __dlpack_c_exchange_api__. */
 typedef struct {

@@ -1,5 +1,8 @@
-/* normops._native. _native.pyi documents it. */
+/* normops._native. _native.pyi documents it.
+ *
+ * It may run without a GIL, so every global is either atomic or set during the import. */
 #include "call.h"
+#include "capsule.h"
 #include "signature.h"
 #include "threads.h"
 
@@ -23,13 +26,16 @@ static PyObject *set_isa(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef methods[] = {
     FASTCALL(forward),
+    FASTCALL(try_forward),
     FASTCALL(backward),
     FASTCALL(try_arrays),
     FASTCALL(signature),
     FASTCALL(try_planned),
     {"use_numpy", use_numpy, METH_VARARGS, NULL},
     {"use_torch_state", use_torch_state, METH_VARARGS, NULL},
-    {"use_pool", use_pool, METH_VARARGS, NULL},
+    {"describe_capsule", describe_capsule, METH_O, NULL},
+    {"get_pool_threads", get_pool_threads, METH_NOARGS, NULL},
+    {"set_pool_threads", set_pool_threads, METH_VARARGS, NULL},
     {"use_torch_threads", use_torch_threads, METH_VARARGS, NULL},
     {"version", version, METH_NOARGS, NULL},
     {"isa", isa, METH_NOARGS, "isa()\n--\n\nThe tier in use, such as 'avx2' or 'neon'."},
@@ -41,5 +47,14 @@ static PyMethodDef methods[] = {
 PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "normops._native", .m_size = -1,
                                    .m_methods = methods};
-  return PyModule_Create(&definition);
+  if (pool_watch_forks() != 0)
+    return PyErr_NoMemory();
+  PyObject *module = PyModule_Create(&definition);
+  if (module && !add_refusal_error(module))
+    Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+  if (module)
+    PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+  return module;
 }

@@ -2,6 +2,8 @@
 
 #include "dlpack_abi.h"
 
+#include <stdatomic.h>
+
 static bool refuse(const char *cause) {
   PyErr_SetString(PyExc_BufferError, cause);
   return false;
@@ -51,6 +53,8 @@ static bool from_buffer(operand *self, PyObject *object, bool written) {
   const int request = written ? PyBUF_STRIDED : PyBUF_STRIDED_RO;
   const bool has_format = PyObject_GetBuffer(object, &self->buffer, request | PyBUF_FORMAT) == 0;
   if (!has_format) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+      return false;
     PyErr_Clear();
     if (!is_bfloat16(object) || PyObject_GetBuffer(object, &self->buffer, request) != 0)
       return refuse_export();
@@ -108,32 +112,35 @@ static bool describe_dlpack(const dlpack_tensor *source, normops_tensor *tensor)
   return true;
 }
 
-/* The exchange table of an object's type, or NULL. Two types are remembered, since a call usually
- * has a tensor and its parameters. */
-static const dlpack_exchange *exchange_of(PyObject *object) {
-  static struct {
-    PyObject *type;
-    const dlpack_exchange *table;
-  } known[2];
-  PyObject *type = (PyObject *)Py_TYPE(object);
-  for (int i = 0; i < 2; i++)
-    if (known[i].type == type)
-      return known[i].table;
-
+static const dlpack_exchange *look_up_exchange(PyObject *type) {
   PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
   const dlpack_exchange *table =
       capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
   PyErr_Clear();
   Py_XDECREF(capsule); /* the table lives as long as the process */
-  if (table && (table->major != DLPACK_MAJOR || !table->borrow))
-    table = NULL;
+  return table && table->major == DLPACK_MAJOR && table->borrow ? table : NULL;
+}
 
-  PyObject *forgotten = known[1].type;
-  known[1] = known[0];
-  known[0].type = Py_NewRef(type);
-  known[0].table = table;
-  Py_XDECREF(forgotten);
-  return table;
+/* A table is stored before its type is published, and neither changes again. */
+static struct {
+  const dlpack_exchange *table;
+  _Atomic(PyObject *) type;
+} known_types[KNOWN_TYPES];
+
+void operand_remember_types(PyObject *const types[KNOWN_TYPES]) {
+  for (int i = 0; i < KNOWN_TYPES; i++) {
+    known_types[i].table = look_up_exchange(types[i]);
+    atomic_store(&known_types[i].type, Py_NewRef(types[i]));
+  }
+}
+
+/* The exchange table of an object's type, or NULL. */
+static const dlpack_exchange *exchange_of(PyObject *object) {
+  PyObject *type = (PyObject *)Py_TYPE(object);
+  for (int i = 0; i < KNOWN_TYPES; i++)
+    if (atomic_load(&known_types[i].type) == type)
+      return known_types[i].table;
+  return look_up_exchange(type);
 }
 
 static bool from_dlpack(operand *self, PyObject *object) {

@@ -18,6 +18,10 @@ typedef struct {
 bool operand_acquire(operand *self, PyObject *object, bool written);
 void operand_release(operand *self);
 
+/* Speeds up the operands of these types, which export through DLPack. Call it at most once. */
+enum { KNOWN_TYPES = 2 };
+void operand_remember_types(PyObject *const types[KNOWN_TYPES]);
+
 /* Adds axes of extent 1 to reach ndim: `before` of them in front, and the others behind. */
 bool tensor_pad(normops_tensor *tensor, int32_t before, int32_t ndim);
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 MAX_DIMS = 8
 
 RMS, LAYER, L2 = 1, 2, 3
-I8, F8_E4M3, Q8_0, Q8_K = 5, 6, 7, 8
+BF16, I8, F8_E4M3, Q8_0, Q8_K = 3, 5, 6, 7, 8
 
 L2_CLAMP = 1
 ROUND_BEFORE_WEIGHT = 2
@@ -23,6 +23,7 @@ ALIGN_AS_IN_C, ALIGN_TRAILING, ALIGN_CHANNELS = 0, 1, 2
 # Groups other than 0 split the axis that the alignment names, and the axes then count both halves.
 Settings: TypeAlias = tuple[int, int, int | tuple[int, ...], float, float, int, int, bool]
 
+PARAMETERS = ("weight", "bias")  # the operands that follow the rules of a weight
 STATISTICS = ("mean", "variance", "rstd", "norm")
 OPERANDS = (
     *("x", "out", "weight", "bias", "gate", "residual", "residual_out"),

@@ -1,37 +1,16 @@
 """The one general call behind the array functions."""
 
 import operator
-import re
-from typing import Any, Literal, TypedDict
+from collections.abc import Mapping
+from typing import Any
 
 from . import _abi, _native
 from ._many_axes import call_as_matrices
-from ._operands import Array, as_input, as_output, library_of
-from ._quantized import make_quantized, with_formats
+from ._messages import check_parameter, in_python_terms, unknown_keyword
+from ._operands import Array, as_input, as_output, is_foreign_bfloat16, new_result
+from ._quantized import DTYPES_IN_C, as_result, quantized_operands
 from ._tensors import mark_written
-
-
-class Options(TypedDict, total=False):
-    """The keywords that every array function takes. help(normops) describes them."""
-
-    weight_offset: float
-    round_before_weight: bool
-    residual_out: Array
-    unrounded_sum: bool
-    gate: Array
-    gate_first: bool
-    activation: Literal["silu", "sigmoid"] | None
-    mean: Array
-    variance: Array
-    rstd: Array
-    norm: Array
-    given_stats: bool
-    quantize: Literal["int8", "fp8_e4m3", "q8_0", "q8_k"] | None
-    block: int | None
-    asymmetric: bool
-    scale: Array
-    zero: Array
-
+from ._types import Options
 
 _FLAGS = {
     "clamp": _abi.L2_CLAMP,
@@ -41,40 +20,59 @@ _FLAGS = {
     "unrounded_sum": _abi.UNROUNDED_SUM,
 }
 _ACTIVATIONS = {None: 0, "silu": _abi.SILU, "sigmoid": _abi.SIGMOID}
+_STATISTICS_OUT = {"mean_out": "mean", "variance_out": "variance"}
+_OUTPUTS = ("out", "residual_out", *_STATISTICS_OUT, "rstd", "norm")
 _QUANTIZING = ("quantize", "block", "asymmetric", "scale", "zero")
 _KEYWORDS = {*Options.__annotations__, "x", "out", "weight", "bias", "residual", "clamp"}
-_NAMES_IN_PYTHON = {"y": "out", "q_scale": "scale", "q_zero": "zero"}
 
 
 def general_call(
-    kind: int, eps: float, axis: Any, groups: int | None = None, /, **given: Any
+    kind: int,
+    eps: float,
+    axis: Any,
+    groups: int | None = None,
+    aliases: Mapping[str, str] | None = None,
+    /,
+    **given: Any,
 ) -> Any:
-    """Takes the operands and options by name. With groups, x is [N, C, ...] and axis is ignored."""
+    """Takes the operands and options by name. With groups, x is [N, C, ...] and axis is ignored.
+
+    aliases has what errors should call an operand, by its name in C.
+    """
     for name in given.keys() - _KEYWORDS:
-        raise TypeError(f"unexpected keyword argument {name!r}")
+        raise unknown_keyword(name, _KEYWORDS)
     options = {name: value for name, value in given.items() if value is not None}
     flags = _take_flags(options)
     weight_offset = options.pop("weight_offset", 0.0)
     quantizing = {name: options.pop(name) for name in _QUANTIZING if name in options}
     if not quantizing.get("asymmetric", True):
         del quantizing["asymmetric"]
+    _check_statistics(options, given_stats=bool(flags & _abi.GIVEN_STATS))
 
-    written = ["out", "residual_out", *_abi.STATISTICS[2 if flags & _abi.GIVEN_STATS else 0 :]]
-    written = [name for name in written if name in options]
+    written = [name for name in _OUTPUTS if name in options]
     users_outputs = [options[name] for name in written]
     arrays = _convert(options, written, single=bool(quantizing))
-    x = arrays["x"]
+    x, names = arrays["x"], dict(aliases or {})
+    for name in arrays.keys() & _STATISTICS_OUT:
+        arrays[_STATISTICS_OUT[name]] = arrays.pop(name)
+        names[_STATISTICS_OUT[name]] = name
+    written = [_STATISTICS_OUT.get(name, name) for name in written]
 
+    dtypes = {name: _abi.BF16 for name, array in arrays.items() if is_foreign_bfloat16(array)}
     if quantizing:
-        result = make_quantized(x, **quantizing)
-        parts = {n: a for n, a in zip(("q", "scale", "zero"), result, strict=True) if a is not None}
+        parts = quantized_operands(x, **quantizing)
         arrays |= parts
-        written += ["q"] if "scale" in quantizing else parts
-        flags |= _abi.GIVEN_SCALE if "scale" in quantizing else 0
+        dtypes |= {"q": DTYPES_IN_C[quantizing["quantize"]], "zero": _abi.I8}
+        if "scale" in quantizing:
+            written.append("q")
+            flags |= _abi.GIVEN_SCALE
+        else:
+            written += parts
+            names |= {"q_scale": "the scale for that block", "q_zero": "asymmetric=True"}
     elif "out" in options:
         result = options["out"]
     else:
-        result = arrays["out"] = library_of(x).empty_like(x)
+        result = arrays["out"] = new_result(x)
         written.append("out")
 
     if groups is None:
@@ -85,36 +83,50 @@ def general_call(
         _split_channels(arrays, groups)
         axes = tuple(range(2, x.ndim + 1))
 
-    def run(operands: dict[str, Array], over: int | tuple[int, ...] = -1) -> None:
-        if quantizing:
-            operands = with_formats(operands, quantizing["quantize"])
-        settings = (kind, flags, over, eps, weight_offset, _abi.ALIGN_AS_IN_C, 0, False)
-        try:
-            _native.forward(settings, *map(operands.get, _abi.OPERANDS))
-        except (BufferError, ValueError) as error:
-            message = re.sub(
-                r"\w+", lambda word: _NAMES_IN_PYTHON.get(word[0], word[0]), str(error)
-            )
-            raise ValueError(message) from None
+    touched: list[Array] = []
 
-    if arrays["x"].ndim > _abi.MAX_DIMS:
-        call_as_matrices(run, arrays, written, axes)
-    else:
-        run(arrays, axes)
-    for output in users_outputs:
-        mark_written(output)
-    return result
+    def run(operands: dict[str, Array], over: int | tuple[int, ...] = -1) -> None:
+        typed = {name: (operands[name], dtypes[name]) for name in operands.keys() & dtypes}
+        settings = (kind, flags, over, eps, weight_offset, _abi.ALIGN_AS_IN_C, 0, False)
+        touched.extend(users_outputs)
+        try:
+            _native.forward(settings, *map((operands | typed).get, _abi.OPERANDS))
+        except (BufferError, _native.RefusalError) as error:
+            touched.clear()
+            raise ValueError(in_python_terms(str(error), names)) from None
+
+    try:
+        if arrays["x"].ndim > _abi.MAX_DIMS:
+            call_as_matrices(run, arrays, written, axes)
+        else:
+            run(arrays, axes)
+    finally:  # a signal's handler may raise just after the write
+        for output in touched:
+            mark_written(output)
+    return as_result(arrays, quantizing["quantize"]) if quantizing else result
 
 
 def _take_flags(options: dict[str, Any]) -> int:
     activation = options.pop("activation", None)
     if activation not in _ACTIVATIONS:
-        raise ValueError(f"activation must be 'silu' or 'sigmoid', not {activation!r}")
+        choices = ", ".join(map(repr, _ACTIVATIONS))
+        raise ValueError(f"activation must be one of {choices}, not {activation!r}")
     flags = _ACTIVATIONS[activation]
     for name in options.keys() & _FLAGS:
         if options.pop(name):
             flags |= _FLAGS[name]
     return flags
+
+
+def _check_statistics(options: dict[str, Any], given_stats: bool) -> None:
+    """C reads or writes the same two fields. Here each direction has keywords of its own."""
+    for output, statistic in _STATISTICS_OUT.items():
+        if given_stats and output in options:
+            raise ValueError(f"with given_stats=True, nothing is computed for {output}")
+        if not given_stats and statistic in options:
+            raise ValueError(
+                f"{statistic} is an input, and needs given_stats=True. To receive it, use {output}"
+            )
 
 
 def _convert(values: dict[str, Any], written: list[str], single: bool) -> dict[str, Array]:
@@ -126,6 +138,8 @@ def _convert(values: dict[str, Any], written: list[str], single: bool) -> dict[s
         if name in written:
             arrays[name] = as_output(name, value)
         elif name != "x":
+            if name in _abi.PARAMETERS:
+                check_parameter(name, value, tuple(x.shape))
             # As in NumPy, a Python number does not widen the arithmetic.
             narrow = type(value) in (int, float) and x.dtype.itemsize < 8
             arrays[name] = as_input(name, value, "float32" if narrow else default)
@@ -166,7 +180,7 @@ def _split_channels(arrays: dict[str, Array], groups: int) -> None:
         if name in _abi.STATISTICS:
             continue
         own = tuple(array.shape)
-        if name in ("weight", "bias") and own == (channels,):
+        if name in _abi.PARAMETERS and own == (channels,):
             own = (1, channels) + (1,) * (len(shape) - 2)
         fits = len(own) == len(shape) and all(a in (1, b) for a, b in zip(own, shape, strict=True))
         if not fits:

@@ -54,7 +54,7 @@ def _with_all_axes(name: str, array: Array, shape: tuple[int, ...], axes: tuple[
             own = per_row
     elif name in ("q", "scale", "zero"):
         full = shape[:-1] + own[-1:]
-    elif name in ("weight", "bias"):
+    elif name in _abi.PARAMETERS:
         if own == tuple(shape[axis] for axis in axes):
             own = per_column
         elif axes[0] == ndim - len(axes) and len(own) <= len(axes):
@@ -63,7 +63,7 @@ def _with_all_axes(name: str, array: Array, shape: tuple[int, ...], axes: tuple[
     if own == full:
         return array.reshape(own)
     if (
-        name in ("weight", "bias", "gate", "scale", "zero")
+        name in (*_abi.PARAMETERS, "gate", "scale", "zero")
         and len(own) == ndim
         and all(extent in (1, whole) for extent, whole in zip(own, full, strict=True))
     ):

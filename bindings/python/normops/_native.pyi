@@ -1,6 +1,6 @@
 """The extension. An operand is None, an object with the buffer protocol or DLPack, or a pair of
 such an object and a dtype of _abi. One that C cannot describe raises BufferError, and a call that
-the library refuses raises ValueError. Nothing here knows of autograd.
+the library refuses raises RefusalError. Nothing here knows of autograd.
 """
 
 from collections.abc import Callable
@@ -8,8 +8,14 @@ from typing import Any
 
 from ._abi import Settings
 
+class RefusalError(ValueError):
+    """A class of its own, so that it is never confused with what a signal's handler raises."""
+
 def forward(settings: Settings, x: object, /, *operands: object) -> None:
     """The operands are those of _abi.OPERANDS after x, in order."""
+
+def try_forward(settings: Settings, x: object, /, *operands: object) -> bool:
+    """forward, which returns False instead of refusing."""
 
 def backward(
     settings: Settings,
@@ -42,6 +48,7 @@ def signature(*tensors: object) -> bytes | None:
 
     The first byte is nonzero if a gradient is needed. None means that PyTorch has to see the call:
     something is recording its operators, or a tensor is not a plain one of floats on the CPU.
+    Raises ValueError if a tensor's storage has been freed, since PyTorch would crash on that.
     """
 
 def try_planned(
@@ -64,9 +71,15 @@ def use_numpy(
 ) -> None:
     """try_arrays passes its arguments on to try_others if x is not an ndarray."""
 
-def use_pool(lend: Callable[[Callable[[], None], int], None], threads: int, /) -> None:
-    """lend(work, n) must have up to n other threads call work()."""
+def describe_capsule(
+    capsule: object, /
+) -> tuple[int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, bool, bool]:
+    """A DLPack capsule's address, device type, element (code, bits, lanes), shape and strides, and
+    whether it is read-only and whether a copy. The capsule stays unused.
+    """
 
+def get_pool_threads() -> int: ...
+def set_pool_threads(threads: int, /) -> None: ...
 def use_torch_threads(parallel_for: int, get_num_threads: int, /) -> None:
     """Takes the addresses of those two of PyTorch's C functions."""
 
@@ -79,9 +92,16 @@ def use_torch_state(
     is_grad_enabled: Callable[[], bool],
     is_neg: Callable[[Any], bool],
     requires_grad_name: str,
+    impl_name: str,
+    get_storage_size: int,
+    get_storage_offset: int,
     /,
 ) -> None:
-    """What signature asks. An observer is true while something records PyTorch's operators."""
+    """What signature asks. An observer is true while something records PyTorch's operators.
+
+    impl_name is the attribute with a tensor's address in C++, and the last two are the addresses of
+    PyTorch's C functions. Only the first call counts.
+    """
 
 def version() -> str: ...
 def isa() -> str:

@@ -1,5 +1,6 @@
 """What the array functions know of PyTorch. They never import it: whoever has a tensor has."""
 
+import ctypes
 import functools
 import sys
 from typing import Any
@@ -18,13 +19,29 @@ def mark_written(value: object) -> None:
         sys.modules["torch"].autograd.graph.increment_version(value)
 
 
+def check_storage(name: str, tensor: Any) -> None:
+    """A view keeps its shape when its storage is resized, and PyTorch crashes on reading it."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum((extent - 1) * stride for extent, stride in steps)
+    needed, size = (last + 1) * tensor.element_size(), tensor.untyped_storage().nbytes()
+    if tensor.numel() and needed > size:
+        raise ValueError(
+            f"{name}'s storage has been freed or shrunk: it has {size} bytes, and {name} needs"
+            f" {needed}"
+        )
+
+
 def plain_tensor(name: str, tensor: Any) -> Any:
     """The tensor without its history, if PyTorch loses nothing by our going around it."""
     torch = sys.modules["torch"]
     if not tensor.is_cpu:
-        raise TypeError(f"{name} is on {tensor.device}, not the CPU")
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
-        raise TypeError(f"{name} is sparse, nested or quantized, not a dense tensor")
+        raise TypeError(f"{name} is on {tensor.device}, not the CPU: use {name}.cpu()")
+    if tensor.is_nested:
+        raise TypeError(f"{name} is a nested tensor: pass each part of {name}.unbind()")
+    if tensor.layout != torch.strided:
+        raise TypeError(f"{name} has the layout {tensor.layout}: use {name}.to_dense()")
+    if tensor.is_quantized:
+        raise TypeError(f"{name} is quantized: use {name}.dequantize()")
     if (
         torch.jit.is_tracing()
         or torch._C._len_torch_dispatch_stack()
@@ -39,6 +56,7 @@ def plain_tensor(name: str, tensor: Any) -> Any:
             f"{name} requires a gradient, which this function would drop:"
             " use normops.torch, torch.no_grad() or detach()"
         )
+    check_storage(name, tensor)
     return tensor.detach() if tensor.requires_grad else tensor
 
 
@@ -54,13 +72,14 @@ def try_tensors(
         return None
     y = torch.empty_like(x) if out is None else out
     settings = (kind, 0, axis, eps, 0.0, _abi.ALIGN_AS_IN_C, 0, False)
+    done = True  # a signal's handler may raise after the write, and before the assignment
     try:
-        _native.forward(settings, x, y, weight, bias, None, stream, stream)
-    except (BufferError, TypeError, ValueError):
-        return None
-    mark_written(out)
-    mark_written(stream)
-    return y
+        done = _native.try_forward(settings, x, y, weight, bias, None, stream, stream)
+    finally:
+        if done:
+            mark_written(out)
+            mark_written(stream)
+    return y if done else None
 
 
 @functools.cache
@@ -82,5 +101,22 @@ def connect_torch() -> Any:
         torch.is_grad_enabled,
         torch.Tensor.is_neg,
         "requires_grad",
+        "_cdata",
+        _address_of("aoti_torch_get_storage_size"),
+        _address_of("aoti_torch_get_storage_offset"),
     )
     return torch
+
+
+def connect_torch_threads() -> None:
+    """connect_torch, for calls that also run on PyTorch's threads. Needs PyTorch 2.10."""
+    connect_torch()
+    functions = "torch_parallel_for", "torch_get_num_threads"
+    _native.use_torch_threads(*map(_address_of, functions))
+
+
+def _address_of(function: str) -> int:
+    """Finds a function of PyTorch's stable C interface, among the libraries that it has loaded."""
+    # Only on Windows does a lookup in one library skip those that it needs.
+    library = "torch_cpu.dll" if sys.platform == "win32" else sys.modules["torch"]._C.__file__
+    return ctypes.cast(ctypes.CDLL(library)[function], ctypes.c_void_p).value or 0

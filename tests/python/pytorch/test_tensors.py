@@ -1,5 +1,8 @@
 """The array functions, on tensors."""
 
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from support import draw
@@ -8,6 +11,10 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import normops
+import normops.torch
+
+sys.path.append(str(Path(__file__).parents[1]))
+from signals import additions_when_interrupted
 
 
 class WithoutExchange(torch.Tensor):
@@ -37,6 +44,8 @@ def test_other_tensors():
     assert_close(normops.rms_norm(torch.arange(5)), expected(torch.arange(5.0).double()))
     assert_close(normops.rms_norm(torch.complex(x, x).conj().imag), expected(-x))
     assert_close(torch.Tensor(normops.rms_norm(x.as_subclass(WithoutExchange))), expected(x))
+    zeros = torch._efficientzerotensor(8)
+    assert_close(normops.rms_norm(x, bias=zeros), expected(x))
     assert_close(normops.group_norm(x, 2), functional.group_norm(x, 2))
 
 
@@ -47,6 +56,60 @@ def test_quantized():
     assert_close(q.float() * scale, expected(x), rtol=2**-4, atol=1e-4)
     q, _, _ = normops.rms_norm(x, quantize="int8", scale=torch.tensor(0.125), zero=torch.tensor(1))
     assert_close(q, (normops.rms_norm(x) * 8).round().to(torch.int8) + 1)
+
+
+@pytest.mark.parametrize("name", ["int8", "fp8_e4m3", "q8_0", "q8_k"])
+def test_dequantize(name):
+    x = draw(3, 256, dtype=torch.bfloat16)
+    restored = normops.rms_norm(x, quantize=name).dequantize()
+    assert_close(restored, expected(x.float()), rtol=2**-4 * (name == "fp8_e4m3"), atol=0.02)
+
+
+@pytest.mark.parametrize("options", [{"asymmetric": True}, {"scale": 0.04, "zero": -60}])
+def test_every_part_of_a_quantized_tensor_is_a_tensor(options):
+    x = draw(3, 8).abs()
+    values, scale, zero = normops.rms_norm(x, quantize="int8", **options)
+    assert zero.dtype == torch.int32
+    assert_close((values - zero) * scale, expected(x), rtol=0, atol=0.021)
+
+
+def test_a_size_is_no_weight():
+    x = draw(3, 8)
+    with pytest.raises(TypeError, match="normalized_shape"):
+        normops.layer_norm(x, x.shape[-1:])
+
+
+CALLS = {
+    "x": lambda v: normops.rms_norm(v),
+    "weight": lambda v: normops.rms_norm(draw(64).numpy(), v),
+    "out": lambda v: normops.rms_norm(draw(64), out=v),
+    "gate": lambda v: normops.rms_norm(draw(64), gate=v),
+    "residual": lambda v: normops.fused_add_rms_norm(draw(64), v),
+    "subclass": lambda v: normops.rms_norm(v.as_subclass(WithoutExchange)),
+    "torch x": lambda v: normops.torch.rms_norm(v, (64,)),
+    "torch weight": lambda v: normops.torch.layer_norm(draw(64, dtype=v.dtype), (64,), v),
+    "torch training": lambda v: normops.torch.rms_norm(v, (64,), draw(64).requires_grad_()),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize(("start", "step"), [(0, 1), (4096, 1), (4096, 3)])
+def test_freed_storage(call, dtype, start, step):
+    whole = draw(8192, dtype=dtype)
+    view = whole[start::step][:64]
+    needed = (start + 63 * step + 1) * whole.itemsize
+    whole.untyped_storage().resize_(needed)
+    call(view)
+    for size in needed - 1, 0:
+        whole.untyped_storage().resize_(size)
+        with pytest.raises(ValueError, match="storage has been freed or shrunk"):
+            call(view)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs timers")
+def test_a_handler_s_error_never_repeats_the_add():
+    assert additions_when_interrupted(torch.from_numpy) == 1
 
 
 @pytest.mark.parametrize("name", ["x", "weight", "bias", "out", "gate"])
@@ -100,7 +163,12 @@ def test_a_refused_call_does_not():
 
 @pytest.mark.parametrize(
     ("cause", "x"),
-    [("meta", draw(4).to("meta")), ("sparse", draw(4).to_sparse()), ("complex", draw(4) * 1j)],
+    [
+        (r"meta.*x\.cpu", draw(4).to("meta")),
+        (r"sparse.*x\.to_dense", draw(4).to_sparse()),
+        (r"complex.*x\.real", draw(4) * 1j),
+        (r"float8.*x\.float", draw(4).to(torch.float8_e4m3fn)),
+    ],
 )
 def test_tensors_that_are_refused(cause, x):
     with pytest.raises(TypeError, match=cause):

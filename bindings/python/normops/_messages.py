@@ -1,0 +1,107 @@
+"""Words the errors for likely mistakes, and puts the library's own into Python's terms."""
+
+import numbers
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+# Applied in order, before single names are translated.
+_PHRASES = (
+    (r"kind is not NORMOPS_LAYER", "only layer_norm and group_norm have a mean"),
+    (r"kind is not NORMOPS_L2", "only l2_norm has that option"),
+    (r"axes has others than the last axis", "it needs the last axis to be the only normalized one"),
+    (r"a tensor is F64 .*", "an operand is float64: convert it to float32"),
+    (r"^q is given", "quantize is given"),
+    (r"q is (\w+) and not I8", r"quantize is \1 and not I8"),
+    (r"flags has ", ""),
+    (r"is NULL", "is missing"),
+    (r"NORMOPS_(?:L2_)?(\w+)", lambda flag: f"{flag[1].lower()}=True"),
+)
+_NAMES = {
+    "y": "out",
+    "q": "the quantized result",
+    "q_scale": "scale",
+    "q_zero": "zero",
+    "I8": "'int8'",
+    "F8_E4M3": "'fp8_e4m3'",
+}
+
+_KEYWORDS_ELSEWHERE = {
+    "dim": "axis",
+    "axes": "axis",
+    "normalized_shape": "axis",
+    "epsilon": "eps",
+    "gamma": "weight",
+    "beta": "bias",
+}
+
+
+def in_python_terms(message: str, names: Mapping[str, str]) -> str:
+    """Rewords a refusal of the library's. names has what this call's caller knows C's names as."""
+    for pattern, replacement in _PHRASES:
+        message = re.sub(pattern, replacement, message)
+    names = {**_NAMES, **names}
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), message)
+
+
+def unknown_keyword(name: str, known: Collection[str]) -> TypeError:
+    import difflib  # slow to import, and needed only here
+
+    likely = _KEYWORDS_ELSEWHERE.get(name) or next(iter(difflib.get_close_matches(name, known)), "")
+    hint = f"; did you mean {likely!r}?" if likely else ""
+    return TypeError(f"unexpected keyword argument {name!r}{hint}")
+
+
+def check_parameter(name: str, value: object, x_shape: tuple[int, ...]) -> None:
+    """Refuses a weight or bias that would broadcast, but is far more likely another argument."""
+    if isinstance(value, np.generic):  # np.float64 is also a float
+        return
+    if isinstance(value, bool):
+        cause = f"Pass the {name} itself, or None for no {name}"
+    elif isinstance(value, float):
+        cause = f"For an eps, write eps={value}; for a constant {name}, np.float32({value})"
+    elif isinstance(value, int):
+        cause = (
+            "For an axis, write axis=; a normalized_shape is not needed;"
+            f" for a constant {name}, write np.float32({value})"
+        )
+    elif _are_integers(value) and (isinstance(value, tuple) or _are_last_extents(value, x_shape)):
+        cause = (
+            "It looks like a shape or axes: a normalized_shape is not needed, and axes go in axis=."
+            f" For a {name} of those values, use np.array"
+        )
+    else:
+        return
+    raise TypeError(f"{name} must be an array, not {value!r}. {cause}")
+
+
+def _are_integers(value: object) -> bool:
+    return isinstance(value, (tuple, list)) and all(isinstance(v, numbers.Integral) for v in value)
+
+
+def _are_last_extents(values: Any, shape: tuple[int, ...]) -> bool:
+    return len(values) > 0 and tuple(values) == shape[-len(values) :]
+
+
+def how_to_convert(name: str, value: object, array: Any) -> str:
+    """Advice for a value that became an array or tensor of something other than real numbers."""
+    if not isinstance(array, np.ndarray):
+        return f"use {name}.real or {name}.abs()" if array.is_complex() else f"use {name}.float()"
+    if array.dtype.kind == "c":
+        return f"use np.real({name}) or np.abs({name})"
+    if array.dtype.kind == "O" and array.ndim == 0:
+        advice = f"use list({name})" if hasattr(value, "__iter__") else "pass an array"
+        return f"it is a {type(value).__name__}, not an array of numbers: {advice}"
+    if array.dtype.kind == "O" and array.size and _is_sequence(array.flat[0]):
+        return f"its elements are themselves sequences: use np.stack({name})"
+    if array.dtype.names:
+        return f"choose a field, as in {name}[{array.dtype.names[0]!r}]"
+    if hasattr(type(value), "to_numpy"):
+        return f"use {name}.to_numpy(dtype=float) on its numeric columns"
+    return f"use np.asarray({name}, dtype=float)"
+
+
+def _is_sequence(element: object) -> bool:
+    return hasattr(element, "__len__") and not isinstance(element, (str, bytes))
