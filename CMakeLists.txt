@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.21)
 project(normops LANGUAGES C DESCRIPTION "RMS, fused add + RMS, layer and L2 norms for CPUs")
 # Not project(VERSION), which would also become the version of a parent project that has none.
-set(PROJECT_VERSION 1.2.0)
+file(STRINGS src/platform/version.h PROJECT_VERSION REGEX "define NORMOPS_VERSION")
+string(REGEX MATCH "[0-9.]+" PROJECT_VERSION "${PROJECT_VERSION}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/platform/version.h)
 set(normops_abi_version 1)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -11,6 +13,7 @@ endif()
 option(NORMOPS_WERROR "Treat warnings as errors" OFF)
 option(NORMOPS_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(NORMOPS_USE_DEPENDENCIES "Use SIMDe and cpu_features where they are installed" ON)
+set(NORMOPS_TIERS "" CACHE STRING "The vector tiers to build, such as avx2; empty for all")
 
 include(cmake/architecture.cmake)
 include(cmake/dependencies.cmake)
@@ -26,6 +29,7 @@ endif()
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/package.cmake)
 
+  add_compile_definitions(NORMOPS_KEEP_VISIBILITY) # for tests that include headers from src
   find_package(cmocka CONFIG QUIET)
   option(BUILD_TESTING "Build the tests; on by default where CMocka is installed" ${cmocka_FOUND})
   option(NORMOPS_BENCH "Build the benchmarks" OFF)

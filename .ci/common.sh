@@ -57,11 +57,10 @@ build_release() { build . build -DBUILD_TESTING=ON; }
 # build_targets BUILD TARGET...
 build_targets() { quietly cmake --build "$1" --target "${@:2}"; }
 
-# configure_variant BUILD TIERS [OPTION...]: a build that compiles the front and the tiers that the
-# pattern TIERS matches, and borrows the other tiers from the release build.
-configure_variant() {
+# configure_front BUILD [OPTION...]: a build that borrows the kernels of the release build.
+configure_front() {
   build_release
-  configure . "$1" -DCMAKE_PROJECT_normops_INCLUDE="$PWD/.ci/borrow.cmake" -DOWN_TIERS="$2" "${@:3}"
+  configure . "$1" -DCMAKE_PROJECT_normops_INCLUDE="$PWD/.ci/borrow.cmake" "${@:2}"
 }
 
 # configure_parent BUILD [OPTION...]
@@ -94,7 +93,7 @@ declared_functions() {
   sed -nE 's/^NORMOPS_API .*NORMOPS_CALL (normops_\w+)\(.*/\1/p' include/normops.h | sort
 }
 
-project_version() { sed -nE 's/^set\(PROJECT_VERSION (.*)\)$/\1/p' CMakeLists.txt; }
+project_version() { sed -nE 's/^#define NORMOPS_VERSION "(.*)"$/\1/p' src/platform/version.h; }
 
 # Installs the release build where CMake, pkg-config and the loader will find it.
 install_release() {

@@ -55,7 +55,8 @@ endif()
 set(normops_bundled_objects "${PROJECT_BINARY_DIR}/cpu_features.o")
 set(info GetX86Info=normops_get_x86_info)
 set(cache_info GetX86CacheInfo=normops_get_x86_cache_info)
-target_compile_definitions(normops_cpu_features INTERFACE ${info} ${cache_info})
+target_compile_definitions(normops_cpu_features INTERFACE NORMOPS_BUNDLES_CPU_FEATURES ${info}
+                           ${cache_info})
 separate_arguments(target_flags UNIX_COMMAND "${CMAKE_C_COMPILER_ARG1} ${CMAKE_C_FLAGS}")
 add_custom_command(
   OUTPUT "${normops_bundled_objects}"

@@ -1,7 +1,8 @@
-# The static library and, where the platform has them, the shared one. They share their kernels.
+# The static library and, unless BUILD_SHARED_LIBS is off or the platform has none, the shared one.
+# They share their kernels.
 
 function(normops_add_library target type front)
-  add_library(${target} ${type} $<TARGET_OBJECTS:${front}> ${normops_objects}
+  add_library(${target} ${type} $<TARGET_OBJECTS:${front}> $<TARGET_OBJECTS:normops_kernels>
               ${normops_bundled_objects})
   add_library(normops::${target} ALIAS ${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME normops LINKER_LANGUAGE C)
@@ -15,7 +16,12 @@ endfunction()
 
 set(normops_libraries "")
 normops_add_library(normops_static STATIC normops_front)
-if(NORMOPS_WASM)
+if(WIN32 AND NOT MINGW) # where normops.lib is the DLL's import library
+  set_target_properties(normops_static PROPERTIES OUTPUT_NAME normops_static)
+endif()
+if(NORMOPS_WASM OR (DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS))
+  add_library(normops ALIAS normops_static)
+  add_library(normops::normops ALIAS normops_static)
   return()
 endif()
 
@@ -29,8 +35,6 @@ if(WIN32)
   set_target_properties(normops PROPERTIES PREFIX "")
   if(MINGW)
     target_link_options(normops PRIVATE -static-libgcc)
-  else() # where the import library is normops.lib
-    set_target_properties(normops_static PROPERTIES OUTPUT_NAME normops_static)
   endif()
 elseif(APPLE)
   normops_add_library(normops SHARED normops_front)
@@ -54,4 +58,6 @@ set_target_properties(normops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${
 
 # A parent's -Ofast, -ffast-math or -funsafe-math-optimizations would link in a constructor that
 # turns on flush-to-zero in the host. These cancel them, and as libraries they come last on the line.
-target_link_libraries(normops PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+if(NOT MSVC)
+  target_link_libraries(normops PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+endif()

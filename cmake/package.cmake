@@ -6,7 +6,7 @@ endif()
 string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
 set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})
 set(CPACK_PACKAGE_CONTACT "normops maintainers")
-set(CPACK_PACKAGE_DESCRIPTION "The shared and static libraries, with their headers.")
+set(CPACK_PACKAGE_DESCRIPTION "The library and its headers.")
 set(CPACK_PACKAGE_FILE_NAME normops-${PROJECT_VERSION}-${system}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 

@@ -40,7 +40,7 @@ function(add_suite name)
 endfunction()
 
 foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
-              shapes gates activations quantized parts overlap guest modes fence)
+              shapes gates activations quantized parts overlap guest modes fence rounding)
   add_suite(${suite} test_support normops)
   foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon)
     add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})

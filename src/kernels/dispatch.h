@@ -1,4 +1,4 @@
-/* Chooses a tier. */
+/* Chooses the tier whose kernels run, and describes the CPU's caches. */
 #ifndef NORMOPS_DISPATCH_H
 #define NORMOPS_DISPATCH_H
 
@@ -7,7 +7,7 @@
 /* The tier in use, with float lanes. A call reads it once, so it cannot change halfway. */
 const Kernels *normops_kernels(void);
 
-/* The tier of that name, or the best one for NULL. NULL if this CPU cannot run it. */
+/* The tier of that name, or the best one for NULL. NULL if the build or the CPU lacks it. */
 const Kernels *normops_find_tier(const char *name);
 
 /* NULL restores the choice made at load time. */

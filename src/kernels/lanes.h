@@ -1,15 +1,23 @@
-/* The register that kernels compute in: `reg`, of floats or of doubles as NORMOPS_LANE_BITS says,
- * over the tier's vocabulary. simd/scalar.h says what each word means. */
+/* Defines `reg`, the register that kernels compute in, and `real`, one lane of it: floats or
+ * doubles as NORMOPS_LANE_BITS says. Its operations come from the tier's vocabulary, and
+ * simd/scalar.h says what each means. */
 #ifndef NORMOPS_LANES_H
 #define NORMOPS_LANES_H
 
-#include NORMOPS_VOCABULARY
-#include <math.h>
+#include TIER_VOCABULARY
 
-/* The name of a symbol that each tier and each kind of lane has its own of. */
+/* A symbol's name for this tier and kind of lane: OWN(fold) may be normops_avx2_32_fold. */
 #define OWN(name) OWN_OF(NORMOPS_TIER, NORMOPS_LANE_BITS, name)
 #define OWN_OF(tier, bits, name) JOINED(tier, bits, name)
 #define JOINED(tier, bits, name) normops_##tier##_##bits##_##name
+
+/* The tier whose kernels this one uses wherever it has none of its own. */
+#ifdef TIER_BASE
+#define BASE_TIER TIER_BASE
+#else
+#define BASE_TIER NORMOPS_TIER
+#endif
+#define BASE(name) OWN_OF(BASE_TIER, NORMOPS_LANE_BITS, name)
 
 #define IN_DOUBLE (NORMOPS_LANE_BITS == 64)
 #define REG_LANES (IN_DOUBLE && FLOAT_LANES > 1 ? FLOAT_LANES / 2 : FLOAT_LANES)
@@ -38,8 +46,8 @@ typedef lane_bits reg_bits;
 #endif
 
 enum {
-  LANES = CACHE_LINE / sizeof(real), /* logical ones, the same on every tier */
-  LINE_REGS = LANES / REG_LANES,
+  LANES = CACHE_LINE / sizeof(real), /* logical lanes, as many on every tier */
+  LINE_REGS = LANES / REG_LANES,     /* how many registers hold them */
 };
 
 typedef union {
@@ -90,7 +98,7 @@ INLINE reg reg_total(reg a) {
   return a;
 }
 
-/* The same additions on `count` registers, down to one. */
+/* Adds the upper half of `count` registers to the lower half, until one is left. */
 INLINE reg fold_by_halves(reg *parts, size_t count) {
   UNROLLED
   for (size_t half = count / 2; half > 0; half /= 2) {

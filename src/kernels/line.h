@@ -1,23 +1,43 @@
-/* One line of a tile, and the terms of the formula that several kernels load from it. */
+/* Loads and stores the operands of one line of a tile, and computes the terms of the formula that
+ * several kernels share. */
 #ifndef NORMOPS_LINE_H
 #define NORMOPS_LINE_H
 
 #include "lanes.h"
 
-/* A step of a kernel's loop takes this many registers, and the widest loops this many lines. */
+/* One step of a kernel's loop takes STEP_REGS registers. Some loops take four lines at once. */
 enum { STEP_REGS = 4, STEP = STEP_REGS * REG_LANES, FOUR_ROWS = 4 };
 
+/* How many rows a plane has room for. */
+enum { PLANE_ROWS = PLANE_BYTES / sizeof(real) };
+
+/* An unrolled loop whose counter is named `part`. */
 #define EACH_PART(count)                                                                           \
   UNROLLED                                                                                         \
   for (size_t part = 0; part < (count); part++)
 
+/* Where each operand of one line starts. */
 typedef struct {
   char *data[TYPED_OPERANDS];
 } Line;
 
 INLINE bool has(const Recipe *recipe, int op) { return recipe->type[op] != 0; }
 
-/* Moves some of the operands that the recipe takes on by a number of lines. */
+/* Whether a tile has elements, and an address for each operand that the recipe takes. */
+static inline bool has_its_operands(const Tile *tile, const Recipe *recipe) {
+  for (int op = 0; op < TYPED_OPERANDS; op++)
+    if (has(recipe, op) && !tile->data[op])
+      return false;
+  return tile->lines > 0 && tile->length > 0;
+}
+
+/* Whether each line of y starts a cache line, as stores past the cache need. */
+static inline bool y_is_aligned(const Tile *tile) {
+  const uintptr_t stride = tile->lines > 1 ? (uintptr_t)tile->stride[OP_Y] : 0;
+  return ((uintptr_t)tile->data[OP_Y] | stride) % CACHE_LINE == 0;
+}
+
+/* Moves the operands in the set `moved` on by a number of lines, if the recipe takes them. */
 INLINE void advance(Line *line, const Recipe *recipe, unsigned moved, const Tile *tile,
                     size_t lines) {
   UNROLLED
@@ -46,7 +66,8 @@ INLINE bool is_bf16_or_absent(const Recipe *recipe, int op) {
   return recipe->type[op] == NORMOPS_BF16 || !has(recipe, op);
 }
 
-/* A NaN computed from bf16 alone is already safe to store as bf16. */
+/* Whether every operand that is loaded for each element is bf16. A NaN computed from those has no
+ * payload in its lower half, so it is already safe to store as bf16. */
 INLINE bool is_all_bf16(const Recipe *recipe) {
   return is_bf16_or_absent(recipe, OP_S) && is_bf16_or_absent(recipe, OP_Y) &&
          is_bf16_or_absent(recipe, OP_X) && is_bf16_or_absent(recipe, OP_RESIDUAL) &&
@@ -55,6 +76,7 @@ INLINE bool is_all_bf16(const Recipe *recipe) {
           (is_bf16_or_absent(recipe, OP_WEIGHT) && is_bf16_or_absent(recipe, OP_BIAS)));
 }
 
+/* Makes a result safe to store as the operand's type: see floats_ready_for_bf16. */
 INLINE reg ready_for(const Recipe *recipe, int op, reg value) {
   const bool may_have_payload = !is_all_bf16(recipe) || has(recipe, OP_DY);
   return recipe->type[op] == NORMOPS_BF16 && may_have_payload ? reg_ready_for_bf16(value) : value;
@@ -75,12 +97,13 @@ typedef struct {
 
 INLINE Position position_at(size_t at, size_t count) { return (Position){at, count, IN_ORDER}; }
 
-/* Of some whole registers from `at` on. */
+/* The position of register number `part`, among whole registers that start at element `at`. */
 INLINE Position position_of_part(size_t at, size_t part, bool paired) {
   return paired ? (Position){at + part / 2 * 2 * REG_LANES, REG_LANES, part % 2 ? ODD : EVEN}
                 : position_at(at + part * REG_LANES, REG_LANES);
 }
 
+/* A register of raw bits, at any alignment. */
 INLINE words load_words(const void *from) {
   return bits_of(floats_held(floats_load(from, NORMOPS_F32, FLOAT_LANES)));
 }
@@ -94,7 +117,7 @@ INLINE reg load(const Line *line, const Recipe *recipe, int op, Position positio
   return reg_load(from, recipe->type[op], position.count);
 }
 
-/* A line's one real. */
+/* An operand that has one real for the whole line, in every lane. */
 INLINE reg load_uniform(const Line *line, int op) {
   real value;
   memcpy(&value, line->data[op], sizeof value);
@@ -104,7 +127,7 @@ INLINE reg load_uniform(const Line *line, int op) {
 /* Whether store_step can take results that have not been through ready_for. */
 enum { STEPS_KEEP_NANS = PAIRS_KEEP_NANS };
 
-/* An even number of registers of y. */
+/* Stores an even number of registers of y. With stream, they may bypass the cache. */
 INLINE void store_step(const Line *line, const Recipe *recipe, size_t at, const reg *step,
                        size_t regs, bool stream) {
   UNROLLED
@@ -126,7 +149,7 @@ INLINE void store_one(const Line *line, const Recipe *recipe, size_t at, reg y, 
   reg_store(address(line, recipe, OP_Y, at), recipe->type[OP_Y], ready_for(recipe, OP_Y, y), count);
 }
 
-/* What lies `ahead` bytes after some elements. */
+/* Prefetches what lies `ahead` bytes after `count` elements of an operand. */
 INLINE void prefetch(const Line *line, const Recipe *recipe, int op, size_t at, size_t count,
                      uintptr_t ahead) {
   const uintptr_t start = (uintptr_t)address(line, recipe, op, at) + ahead;
@@ -137,7 +160,7 @@ INLINE void prefetch(const Line *line, const Recipe *recipe, int op, size_t at, 
 
 INLINE real *reals(const char *planes, int which) { return (real *)(void *)plane(planes, which); }
 
-/* A row's values from the planes, in every lane; across, those of several rows. */
+/* A row's values from the planes, in every lane. If the rows lie across, each lane has its own. */
 typedef struct {
   reg scale, centre, rstd, shift, mean_g, mean_gz;
 } RowScale;
@@ -161,7 +184,8 @@ INLINE RowScale row_scale(const char *planes, bool across, size_t count) {
       plane_at(planes, MEAN_G, across, count), plane_at(planes, MEAN_GZ, across, count)};
 }
 
-/* Rows that floats could hold only with a scale are written in double. */
+/* d = s * scale - centre. Lanes of float skip the scale: a row that needs one is redone in double.
+ */
 INLINE reg centred(reg s, const RowScale *row) {
   return IN_DOUBLE ? reg_fma(s, row->scale, -row->centre) : s - row->centre;
 }
@@ -170,6 +194,7 @@ INLINE reg z_of(reg d, const Recipe *recipe, const RowScale *row) {
   return recipe->mean ? reg_fma(d, row->rstd, row->shift) : d * row->rstd;
 }
 
+/* z * w + bias */
 INLINE reg affine(reg z, reg w, reg bias) {
   if (HAS_FMA)
     return reg_fma(z, w, bias);

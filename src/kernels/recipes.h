@@ -1,21 +1,37 @@
 /* The recipes that get a kernel compiled for them: one list, for every tier.
  *
- * A call whose types or options are not here takes the nearest recipe, and whatever differs passes
- * through a strip of reals. So each list needs its REAL recipes, and the others only save a trip
- * through L1. A list calls K(name, fields...) for each member, the most wanted first. */
+ * A call whose types or options are not here takes the nearest recipe, and whatever differs is
+ * converted in a strip, a small buffer of reals. So each list needs its REAL recipes, and the
+ * others only save a trip through L1. A list calls K(name, fields...) for each member, the most
+ * wanted first. REAL is the lanes' own type, F32 or F64. */
 #ifndef NORMOPS_RECIPES_H
 #define NORMOPS_RECIPES_H
 
-#include "lanes.h"
+#include "line.h"
 
-/* Without the copy, each store of y would make a kernel load its tile again. */
+/* Where a tier does not improve on its base tier, its kernel is a jump to the base's. */
+#ifdef TIER_BASE
+#define LEAVE_TO_BASE(name)                                                                        \
+  if (!TIER_IMPROVES(recipe)) {                                                                    \
+    void BASE(name)(const Tile *tile);                                                             \
+    BASE(name)(tile);                                                                              \
+    return;                                                                                        \
+  }
+#else
+#define LEAVE_TO_BASE(name)
+#endif
+
+/* A kernel copies its tile, or else each store of y would make it load the fields again. */
 #define DEFINE_KERNEL(body, name, ...)                                                             \
-  static void name(const Tile *tile) {                                                             \
+  void OWN(name)(const Tile *tile);                                                                \
+  void OWN(name)(const Tile *tile) {                                                               \
     static const Recipe recipe = {__VA_ARGS__};                                                    \
+    LEAVE_TO_BASE(name)                                                                            \
+    ASSERT(has_its_operands(tile, &recipe));                                                       \
     const Tile own = *tile;                                                                        \
     body(&own, &recipe);                                                                           \
   }
-#define LIST_KERNEL(name, ...) {{__VA_ARGS__}, name},
+#define LIST_KERNEL(name, ...) {{__VA_ARGS__}, OWN(name)},
 #define END_OF_LIST                                                                                \
   { {.mean = false}, NULL }
 
@@ -27,8 +43,18 @@
 #define IN_FLOAT_LANES(...) __VA_ARGS__
 #define IN_DOUBLE_LANES(...)
 #endif
-#define EACH_16_BIT(LIST, K) IN_FLOAT_LANES(LIST(K, BF16) LIST(K, F16))
+
+/* Marks the recipes that a tier with TIER_HAS_FEW_RECIPES does without. */
+#ifdef TIER_HAS_FEW_RECIPES
+#define FOR_SPEED(...)
+#else
+#define FOR_SPEED(...) __VA_ARGS__
+#endif
+
+#define EACH_16_BIT(LIST, K) FOR_SPEED(IN_FLOAT_LANES(LIST(K, BF16) LIST(K, F16)))
 #define EACH_TYPE(LIST, K) LIST(K, REAL) EACH_16_BIT(LIST, K)
+/* For plain rows, where every tier has bf16 too. */
+#define EACH_ROW_TYPE(LIST, K) LIST(K, REAL) IN_FLOAT_LANES(LIST(K, BF16) FOR_SPEED(LIST(K, F16)))
 
 #define AS(op, T)      .type[OP_##op] = NORMOPS_##T
 #define ADD(XT, ST)    AS(X, XT), AS(RESIDUAL, ST)
@@ -61,7 +87,7 @@
   K(sum_add_##T##_to_real,       AS(S, REAL), ADD(T, REAL))                                        \
   K(sum_add_layer_##T##_to_real, AS(S, REAL), ADD(T, REAL), MEAN)
 #define SUM_RECIPES(K)                                                                             \
-  EACH_TYPE(ROW_SUMS, K) EACH_TYPE(OTHER_SUMS, K) EACH_16_BIT(WIDENING_SUMS, K)                    \
+  EACH_ROW_TYPE(ROW_SUMS, K) EACH_TYPE(OTHER_SUMS, K) EACH_16_BIT(WIDENING_SUMS, K)                \
   K(sum_add_across,             AS(S, REAL), ADD(REAL, REAL), ACROSS, MEAN)
 
 #define NARROW_SUM_RECIPES(K)                                                                      \
@@ -103,10 +129,11 @@
   K(rms_across_##T,             RMS(T, REAL, T), ACROSS, UNIFORM)
 #define MIXED_LAYOUTS(K, T)   LAYOUTS(K, T, REAL) LAYOUTS(K, REAL, T)
 #define OUTPUT_RECIPES(K)                                                                          \
-  EACH_TYPE(ROW_OUTPUTS, K)                                                                        \
-  IN_FLOAT_LANES(EACH_TYPE(OFFSET_OUTPUTS, K) EACH_16_BIT(ROUNDING_OUTPUTS, K)                     \
-                 MIX(K, F16, REAL, BF16) MIX(K, BF16, REAL, F16))                                  \
-  IN_DOUBLE_LANES(MIX(K, F32, REAL, F32) MIX(K, REAL, REAL, F32) K(l2_to_f32, IN_OUT(REAL, F32)))  \
+  EACH_ROW_TYPE(ROW_OUTPUTS, K)                                                                    \
+  FOR_SPEED(IN_FLOAT_LANES(EACH_TYPE(OFFSET_OUTPUTS, K) EACH_16_BIT(ROUNDING_OUTPUTS, K)           \
+                           MIX(K, F16, REAL, BF16) MIX(K, BF16, REAL, F16))                        \
+            IN_DOUBLE_LANES(MIX(K, F32, REAL, F32) MIX(K, REAL, REAL, F32)                         \
+                            K(l2_to_f32, IN_OUT(REAL, F32))))                                      \
   EACH_16_BIT(MIXED_OUTPUTS, K)                                                                    \
   EACH_TYPE(LAYOUT_OUTPUTS, K) EACH_16_BIT(MIXED_LAYOUTS, K)                                       \
   K(rounding,                   LAYER(REAL, REAL, REAL), .rounding = ANY_ROUNDING)                 \

@@ -1,10 +1,46 @@
-/* What the sources ask of GCC and Clang, and a few words that every layer uses. */
+/* Sets the compiler up for the library, so that it needs no flags, and defines a few words that
+ * every layer uses. Each source includes this before any other header, itself or through one. */
 #ifndef NORMOPS_COMPILER_H
 #define NORMOPS_COMPILER_H
 
+#if defined(__clang__) ? __clang_major__ >= 9 : defined(__GNUC__) && __GNUC__ >= 8
+#define COMPILER_IS_SUPPORTED 1
+#include "float_rules.h"
+#else
+#define COMPILER_IS_SUPPORTED 0
+#error "normops needs GCC 8 or later, or Clang 9 or later. In place of MSVC, use clang-cl."
+#endif
+
+/* Outside the kernels, vector loads of fields that were just stored one by one would stall a short
+ * call. Clang has only a flag for this, which CMake passes. */
+#if !defined(NORMOPS_TIER) && !defined(__clang__)
+#pragma GCC optimize("no-tree-slp-vectorize")
+#endif
+
+#if defined(_MSC_VER) && !defined(_CRT_SECURE_NO_WARNINGS)
+#define _CRT_SECURE_NO_WARNINGS /* or Microsoft's headers call standard C deprecated */
+#endif
+
+#include "version.h"
+#include <inttypes.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Whatever is declared from here on is private to the shared object that it ends up in, unless
+ * normops.h exports it. That would be wrong for the system's functions, so any other header that
+ * declares some goes between the two macros. Tests, which include many, opt out. */
+#if defined(_WIN32) || defined(__CYGWIN__) || defined(NORMOPS_KEEP_VISIBILITY)
+#define BEGIN_SYSTEM_HEADERS
+#define END_SYSTEM_HEADERS
+#else
+#pragma GCC visibility push(hidden)
+#define BEGIN_SYSTEM_HEADERS _Pragma("GCC visibility push(default)")
+#define END_SYSTEM_HEADERS _Pragma("GCC visibility pop")
+#endif
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
@@ -21,8 +57,6 @@
 #define NORMOPS_ASSERTIONS
 #endif
 #ifdef NORMOPS_ASSERTIONS
-#include <stdio.h>
-#include <stdlib.h>
 __attribute__((noreturn, noinline, cold, unused)) static void
 fail_assertion(const char *condition, const char *file, int line) {
   (void)fprintf(stderr, "%s:%d: normops: assertion failed: %s\n", file, line, condition);
@@ -33,17 +67,24 @@ fail_assertion(const char *condition, const char *file, int line) {
 #define ASSERT(condition) ((void)(false && (condition)))
 #endif
 
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define UNROLL(times) PRAGMA(unroll times)
+#else
+#define UNROLL(times) PRAGMA(GCC unroll times)
+#endif
+
 /* Forced inlining and unrolling fold a kernel's constant recipe. Without optimization they would
  * only grow the stack, and under a sanitizer or an emulation they would take minutes to compile. */
 #if defined(__OPTIMIZE__) && !defined(NORMOPS_COMPACT) && !defined(NORMOPS_SANITIZED)
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED UNROLL(16)
 #else
 #define INLINE static inline
 #define UNROLLED
 #endif
 #define OUT_OF_LINE static __attribute__((noinline, unused))
-#define ROLLED _Pragma("GCC unroll 1")
+#define ROLLED UNROLL(1)
 #define USUALLY(condition) __builtin_expect(!!(condition), 1)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -64,7 +105,7 @@ INLINE bool has_bit(unsigned set, int bit) { return set >> bit & 1; }
        left_##bit && ((bit) = __builtin_ctz((unsigned)left_##bit), true);                          \
        left_##bit &= left_##bit - 1)
 
-/* Into L2, as L1 has no room beside wide rows. It need not exist: a prefetch cannot fault. */
+/* Prefetches into L2, as wide rows leave no room in L1. Any address is safe: it cannot fault. */
 INLINE void prefetch_address(uintptr_t address) { __builtin_prefetch((const char *)address, 0, 2); }
 
 /* The same number, hidden from the optimizer. GCC would otherwise give each address in a loop's

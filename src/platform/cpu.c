@@ -1,8 +1,9 @@
+/* Asks an x86 CPU for its features and caches: through cpu_features if the build has that, or else
+ * with CPUID. Other architectures have nothing to ask. */
 #include "platform/cpu.h"
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
-#include <string.h>
 
 /* The features of AVX and AVX-512 count only if the operating system saves their registers. */
 typedef struct {
@@ -25,7 +26,14 @@ static Leaf read_leaf(unsigned leaf, unsigned subleaf) {
 }
 
 #ifdef NORMOPS_USE_CPU_FEATURES
+/* The copy that CMake bundles stays private, like the library's own functions. */
+#ifdef NORMOPS_BUNDLES_CPU_FEATURES
 #include <cpuinfo_x86.h>
+#else
+BEGIN_SYSTEM_HEADERS
+#include <cpuinfo_x86.h>
+END_SYSTEM_HEADERS
+#endif
 
 static uint32_t read_l1_bytes(void) {
   const CacheInfo caches = GetX86CacheInfo();
@@ -57,7 +65,9 @@ static Features read_features(void) {
 }
 #else
 #ifdef __APPLE__
+BEGIN_SYSTEM_HEADERS
 #include <sys/sysctl.h>
+END_SYSTEM_HEADERS
 #endif
 
 /* Intel lists its caches in leaf 4. AMD leaves that empty, and gives L1's KiB in another. */
@@ -74,6 +84,7 @@ static uint32_t read_l1_bytes(void) {
 }
 
 enum { AVX_STATE = 0x06, AVX512_STATE = 0xE6 };
+enum { AVX512BF16_BIT = 1 << 5 }; /* older versions of cpuid.h lack it */
 
 static bool system_saves(unsigned state) {
   unsigned saved, high;
@@ -103,14 +114,15 @@ static Features read_features(void) {
                        .avx512bw = zmm && (extended.ebx & bit_AVX512BW),
                        .avx512dq = zmm && (extended.ebx & bit_AVX512DQ),
                        .avx512vl = zmm && (extended.ebx & bit_AVX512VL),
-                       .avx512bf16 = zmm && extended.eax && (read_leaf(7, 1).eax & bit_AVX512BF16),
+                       .avx512bf16 = zmm && extended.eax && (read_leaf(7, 1).eax & AVX512BF16_BIT),
                        .l1_bytes = read_l1_bytes()};
   memcpy(features.vendor, (unsigned[]){name.ebx, name.edx, name.ecx}, sizeof(unsigned[3]));
   return features;
 }
 #endif
 
-/* Of a CPU with SSE4.1. Each level needs all the features of those before it. */
+/* The level of a CPU that is known to have SSE4.1. Each level needs all the features of those
+ * before it. */
 static int level_of(const Features *has) {
   if (!(has->sse4_2 && has->popcnt && has->avx && has->avx2 && has->fma && has->f16c))
     return 1;
@@ -126,13 +138,16 @@ Cpu normops_detect_cpu(void) {
   if ((read_leaf(1, 0).ecx & sse4) != sse4)
     return (Cpu){0};
   const Features cpu = read_features();
-  return (Cpu){.x86_level = level_of(&cpu),
+  return (Cpu){.level = level_of(&cpu),
                .l1_bytes = cpu.l1_bytes,
                /* The family's other models are Zen 3. */
                .is_zen_4 = strcmp(cpu.vendor, "AuthenticAMD") == 0 && cpu.family == 0x19 &&
                            (cpu.model >> 4 == 1 || cpu.model >= 0x60),
                .is_xeon = strcmp(cpu.vendor, "GenuineIntel") == 0 && cpu.avx512f};
 }
+#elif defined(__aarch64__) || defined(__wasm__)
+/* AArch64 always has NEON, and a WebAssembly module with vectors does not load without them. */
+Cpu normops_detect_cpu(void) { return (Cpu){.level = 1}; }
 #else
 Cpu normops_detect_cpu(void) { return (Cpu){0}; }
 #endif

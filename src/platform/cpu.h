@@ -2,11 +2,10 @@
 #ifndef NORMOPS_PLATFORM_CPU_H
 #define NORMOPS_PLATFORM_CPU_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "compiler.h"
 
 typedef struct {
-  int x86_level;     /* 0 scalar, 1 sse4, 2 avx2, 3 avx512, 4 avx512bf16; 0 off x86 */
+  int level; /* the best tier that it can run, as an index into kernels/tiers/list.h's EACH_TIER */
   uint32_t l1_bytes; /* of the data cache; 0 if unknown */
   bool is_zen_4;
   bool is_xeon; /* Intel's, with AVX-512 */

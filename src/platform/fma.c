@@ -1,7 +1,5 @@
+/* Fused multiply-add in software, for the C libraries whose own is wrong. */
 #include "platform/fma.h"
-
-#include <stdbool.h>
-#include <stdint.h>
 
 typedef union {
   double value;
@@ -20,6 +18,7 @@ float normops_software_fmaf(float a, float b, float c) {
   return (float)sum.value;
 }
 
+#ifdef __SIZEOF_INT128__
 typedef unsigned __int128 Wide;
 
 typedef struct {
@@ -83,3 +82,4 @@ double normops_software_fma(double a, double b, double c) {
   sum.digits = sum.negative == smaller.negative ? sum.digits + aligned : sum.digits - aligned;
   return sum.digits ? round_to_double(sum) : 0;
 }
+#endif

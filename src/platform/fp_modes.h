@@ -6,7 +6,7 @@
 #ifndef NORMOPS_PLATFORM_FP_MODES_H
 #define NORMOPS_PLATFORM_FP_MODES_H
 
-#include <stdint.h>
+#include "compiler.h"
 
 /* Each architecture gives FpModes, the bits of it that are modes and not sticky flags, their
  * default, and a way to read and write it. Writing never traps, whatever flags are set. */
@@ -104,7 +104,9 @@ static inline void restore_modes(FpModes own) {
 }
 #else
 /* Any other architecture pays for the C library's way. */
+BEGIN_SYSTEM_HEADERS
 #include <fenv.h>
+END_SYSTEM_HEADERS
 
 typedef fenv_t FpModes;
 

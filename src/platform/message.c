@@ -1,12 +1,9 @@
-/* A thread's message is on the heap, under a key of the system's. _Thread_local would take static
- * TLS from libraries that are loaded later, or else abort when first used with the heap full. */
+/* Keeps each thread's message on the heap, under a key of the system's. _Thread_local would take
+ * static TLS from libraries that are loaded later, or else abort when first used with the heap
+ * full. */
 #include "platform/message.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 
 #ifdef __wasm__
 /* WASI has no keys, and there is no loader to mind. */
@@ -30,7 +27,9 @@ static void *get_value(Key key) { return FlsGetValue(key); }
 static bool set_value(Key key, void *value) { return FlsSetValue(key, value); }
 static void delete_key(Key key) { FlsFree(key); }
 #else
+BEGIN_SYSTEM_HEADERS
 #include <pthread.h>
+END_SYSTEM_HEADERS
 
 typedef pthread_key_t Key;
 

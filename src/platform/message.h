@@ -1,6 +1,8 @@
-/* One message for each thread. */
+/* Keeps the text of the last error, for each thread. */
 #ifndef NORMOPS_PLATFORM_MESSAGE_H
 #define NORMOPS_PLATFORM_MESSAGE_H
+
+#include "compiler.h"
 
 enum { MESSAGE_BYTES = 512 };
 

@@ -1,10 +1,11 @@
-/* Scaled floats as bytes. No value is a NaN, or further past the format's limit than rounding. */
+/* Encodes scaled floats as bytes. The caller ensures that no value is a NaN, and that only rounding
+ * can take one past the format's limit. */
 #ifndef NORMOPS_FORMATS_ENCODE_H
 #define NORMOPS_FORMATS_ENCODE_H
 
 #include "kernels/line.h"
 
-/* Where the floats are the integers. */
+/* Adding this rounds a float to an integer, and leaves that in the last bits. */
 #define INTEGER_SHIFTER 0x1.8p23F
 
 static inline ints encode_int8(reg value, reg factor, int32_t zero) {
@@ -25,7 +26,7 @@ static inline ints encode_e4m3(reg value, reg factor, int32_t zero) {
 
 typedef struct {
   ints (*encode)(reg value, reg factor, int32_t zero);
-  float nan; /* a value that it encodes as a NaN should be */
+  float nan; /* what replaces a NaN: a number whose code is the one that a NaN should get */
 } Code;
 
 static const Code int8_code = {encode_int8, 0}, e4m3_code = {encode_e4m3, 480};
@@ -45,7 +46,7 @@ INLINE void encode_step(char *to, const float *values, Encoding encoding) {
   ints_store_bytes(to, codes);
 }
 
-/* It may read a step past the values, and discards those bytes. */
+/* Encodes `count` values. It may read up to a step past them, and discards those results. */
 INLINE void encode(char *to, ptrdiff_t stride, const float *values, size_t count,
                    Encoding encoding) {
   size_t at = 0;

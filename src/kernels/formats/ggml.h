@@ -1,4 +1,4 @@
-/* What ggml's blocks hold beside their bytes. */
+/* Fills in what ggml's blocks hold beside their elements: the scale and, for Q8_K, some sums. */
 #ifndef NORMOPS_FORMATS_GGML_H
 #define NORMOPS_FORMATS_GGML_H
 
@@ -8,7 +8,7 @@ static inline void finish_q8_0(char *block, float d) {
   reg_store(block, NORMOPS_F16, reg_splat(d), 1);
 }
 
-/* The sums of each 16 bytes. They are added in 16-bit fields, each with 128 added. */
+/* Q8_K holds the sum of each 16 elements. They are added in 16-bit fields, each byte plus 128. */
 static inline void finish_q8_k(char *block, float d) {
   enum { WORDS = 4, REGS = FLOAT_LANES < WORDS ? WORDS : 1, GROUPS = REGS * FLOAT_LANES / WORDS };
   memcpy(block, &d, sizeof d);

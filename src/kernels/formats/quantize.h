@@ -33,7 +33,8 @@ INLINE uint32_t largest_bits(const float *values, size_t count, uint32_t flip) {
   return (uint32_t)LANE(all, 0);
 }
 
-static void widen_range(const float *values, size_t count, Range *range) {
+void OWN(widen_range)(const float *values, size_t count, Range *range) {
+  ASSERT(values && range);
   range->above = (uint32_t)larger(range->above, largest_bits(values, count, 0));
   range->below = (uint32_t)larger(range->below, largest_bits(values, count, SIGN_BIT));
 }
@@ -52,7 +53,7 @@ INLINE float float_of(uint32_t bits) {
   return value;
 }
 
-/* A register of blocks, or fewer, from their largest magnitudes. */
+/* Finds the scales of up to a register of blocks, from largest_in_lanes of each. */
 OUT_OF_LINE void symmetric_scales(float *d, const ints *largest, size_t blocks, float limit) {
   reg parts[REG_LANES];
   EACH_PART (REG_LANES)
@@ -70,13 +71,16 @@ OUT_OF_LINE void scale_of_range(BlockScales *scales, size_t block, Range range, 
                                 bool has_zero) {
   const float largest = float_of((uint32_t)larger(range.above, range.below)),
               low = -float_of(range.below);
-  /* Or Clang makes one vector divide of the two, and its spare lanes raise FE_INVALID. */
+  /* Without volatile, Clang joins both divides in a vector, whose spare lanes raise FE_INVALID. */
   volatile const float top = float_of(range.above) / 255;
-  const float d = !(largest < INFINITY) ? NAN : has_zero ? top - low / 255 : largest / limit;
+  const float d = !(largest < INFINITY) ? NAN
+                  : has_zero            ? top - (float)(low / 255)
+                                        : largest / limit;
   scales->d[block] = d;
   if (has_zero && d > 0) {
-    const float zero = -128 - low / d; /* a subnormal d may be far too small */
-    scales->zero[block] = (int32_t)((zero < 127 ? zero : 127) + INTEGER_SHIFTER - INTEGER_SHIFTER);
+    const float zero = -128 - (float)(low / d); /* a subnormal d may be far too small */
+    const float shifted = (zero < 127 ? zero : 127) + INTEGER_SHIFTER;
+    scales->zero[block] = (int32_t)(shifted - INTEGER_SHIFTER);
   }
 }
 
@@ -86,7 +90,7 @@ INLINE void find_scales(BlockScales *scales, const Blocks *all, const Format *fo
     for (size_t block = 0; block < blocks; block++) {
       Range range = {0, 0};
       if (!all->range)
-        widen_range(values + block * count, count, &range);
+        OWN(widen_range)(values + block * count, count, &range);
       scale_of_range(scales, block, all->range ? *all->range : range, format->limit,
                      all->zero.data);
     }
@@ -104,10 +108,10 @@ INLINE void find_scales(BlockScales *scales, const Blocks *all, const Format *fo
 /* For a scale that is given or extreme: replaces the values by quotients that encode can take. */
 OUT_OF_LINE void divide_and_saturate(float *values, size_t count, float d, float limit,
                                      float for_nan) {
-  const float boost = fabsf(d) < MIN_PLAIN_SCALE ? 0x1p64F : 1, factor = 1 / (d * boost);
+  const float boost = fabsf(d) < MIN_PLAIN_SCALE ? 0x1p64F : 1, factor = 1 / (float)(d * boost);
   for (size_t at = 0; at < count; at += REG_LANES) {
     const size_t lanes = smaller(count - at, REG_LANES);
-    const reg quotient = reg_load(values + at, NORMOPS_F32, lanes) * boost * factor;
+    const reg quotient = (reg)(reg_load(values + at, NORMOPS_F32, lanes) * boost) * factor;
     const reg saturated = reg_max(reg_splat(-limit), reg_min(reg_splat(limit), quotient));
     const reg_bits is_number = MASK(reg_abs(saturated) <= limit);
     reg_store(values + at, NORMOPS_F32, reg_select(is_number, saturated, reg_splat(for_nan)),
@@ -134,7 +138,7 @@ INLINE void encode_block(const Blocks *all, normops_dtype dtype, const Code *cod
   encode(to + format->header, format->elements > 1 ? 1 : all->q.step, values, count, encoding);
 }
 
-/* Reads or writes a block's place in q_scale and q_zero. */
+/* Reads a block's scale and zero point if they are given, and otherwise writes them. */
 INLINE void exchange_scale(const Blocks *all, ptrdiff_t line, ptrdiff_t block, float *d,
                            int32_t *zero) {
   char *own_d = all->scale.data + line * all->scale.stride + block * all->scale.step;
@@ -157,7 +161,7 @@ INLINE void quantize_as(normops_dtype dtype, const Code *code, void (*finish)(ch
   float *values = all->values;
   char *to = all->q.data;
   ptrdiff_t line = 0, block = 0;
-  if (format->elements % STEP) /* for encode to read */
+  if (format->elements % STEP) /* encode reads a step past the last value */
     EACH_PART (STEP_REGS)
       store_reals(values + all->lines * all->blocks * count + part * REG_LANES, reg_splat(0));
   for (size_t left = all->lines * all->blocks, together; left > 0; left -= together) {
@@ -190,6 +194,12 @@ INLINE void quantize_as(normops_dtype dtype, const Code *code, void (*finish)(ch
   if (dtype == NORMOPS_##name)                                                                     \
     quantize_as(NORMOPS_##name, &code##_code, finish, blocks);
 
-static void quantize(normops_dtype dtype, const Blocks *blocks) { EACH_FORMAT(QUANTIZE_AS) }
+void OWN(quantize)(normops_dtype dtype, const Blocks *blocks) {
+  ASSERT(is_format(dtype) && blocks->values && blocks->q.data);
+  ASSERT(format_of(dtype)->elements == 1 ? blocks->scale.data != NULL
+                                         : blocks->block_length == format_of(dtype)->elements);
+  ASSERT(!blocks->zero.data || dtype == NORMOPS_I8);
+  EACH_FORMAT(QUANTIZE_AS)
+}
 
 #endif

@@ -1,5 +1,5 @@
-/* The loop of the elementwise kernels across rows. It takes four lines at once, to share the loads
- * of their elements' scales and parameters. */
+/* Writes y or dx for rows that lie across, so that each element of a line belongs to another row.
+ * It takes four lines at once, to share the loads of the rows' scales and parameters. */
 #ifndef NORMOPS_NORMALIZE_COLUMNS_H
 #define NORMOPS_NORMALIZE_COLUMNS_H
 
@@ -7,7 +7,8 @@
 
 enum { COLUMN_REGS = 2 };
 
-/* Whether the lines have the same parameters, and the same sums of them. */
+/* Whether all lines have the same parameters and, in backward, add to the same dweight and dbias.
+ */
 INLINE bool share_parameters(const Tile *tile, const Recipe *recipe) {
   return recipe->uniform ||
          !((has(recipe, OP_WEIGHT) && tile->stride[OP_WEIGHT]) ||
@@ -27,13 +28,13 @@ INLINE void start_column(Source *source, const Tile *tile, const Recipe *recipe,
     source->bias = load(&source->line, recipe, OP_BIAS, position);
 }
 
-/* Some lines from `first` on. */
+/* Consecutive lines that are written together. `top` is at the first of them. */
 typedef struct {
   Source top;
   size_t first, lines;
 } LineGroup;
 
-/* One register of each line. */
+/* Computes register number `part` of each line of the group. */
 INLINE void compute_column(reg (*step)[COLUMN_REGS], size_t part, const Tile *tile,
                            const LineGroup *all, const Recipe *recipe, Position position) {
   Source source = all->top;
@@ -59,7 +60,7 @@ INLINE void compute_column(reg (*step)[COLUMN_REGS], size_t part, const Tile *ti
                              adds ? dresidual_of_line(tile, all->first + line) : NULL, position);
 }
 
-/* All the loads come before the stores, which would hold up those at the same offset in a page. */
+/* All loads come before the stores, as a store delays later loads at the same offset in a page. */
 INLINE void write_column(const Tile *tile, const LineGroup *all, const Recipe *recipe, size_t at,
                          size_t regs, size_t count) {
   reg step[FOUR_ROWS][COLUMN_REGS];

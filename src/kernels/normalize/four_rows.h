@@ -7,8 +7,8 @@
 
 enum { PAIR = 2 * REG_LANES };
 
-/* It gains 5 to 20% for 16-bit rows with weights, for layer norm's wide rows, and for short rows
- * that have little else to do. */
+/* Four rows at once gain 5 to 20% for 16-bit rows with weights, for the wide rows of layer norm,
+ * and for short bf16 rows without weights. */
 INLINE bool takes_four_rows(const Tile *tile, const Recipe *recipe) {
   const normops_dtype dtype = recipe->type[OP_S];
   if (dtype != recipe->type[OP_Y] || LINE_REGS > 1 || IN_DOUBLE || recipe->uniform ||
@@ -59,6 +59,7 @@ INLINE void write_four_rows(const Source *sources, const Tile *tile, const Recip
 }
 
 INLINE void write_lines(const Tile *tile, const Recipe *recipe) {
+  ASSERT(!tile->stream || (tile->ahead && y_is_aligned(tile)));
   Source next = source_at(tile, recipe, 0);
   size_t lines = tile->lines;
   if (takes_four_rows(tile, recipe)) {

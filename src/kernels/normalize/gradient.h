@@ -38,7 +38,7 @@ INLINE void store_parameter_sums(SumsOfLine line, size_t at, ParameterSums sums,
   reg_store(line.dbias + at, NORMOPS_REAL, sums.dbias, count);
 }
 
-/* Returns dx / rstd, and adds to the sums. Lanes past the count have a dy of 0. */
+/* Returns the slope, which is dx / rstd, and adds to the sums. Lanes past the count have dy = 0. */
 INLINE reg slope_at(const Source *source, const Recipe *recipe, ParameterSums *sums,
                     Position position, bool centres) {
   const RowScale *row = &source->row;
@@ -61,8 +61,8 @@ INLINE reg dx_of(reg slope, const RowScale *row, const Recipe *recipe, const cha
              : slope * row->rstd;
 }
 
-/* A uniform line's registers of lanes take turns: the fold by halves gives the same bits from any
- * of their rotations. */
+/* slope_at for a line that keeps its own sums. With a uniform weight they stay in `lanes`, whose
+ * registers take turns by rotating: the final fold gives the same bits from any rotation. */
 INLINE reg slope_along(const Source *source, const Recipe *recipe, ParameterSums *lanes,
                        SumsOfLine line, Position position, bool centres) {
   ParameterSums sums =
@@ -125,7 +125,7 @@ INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *
   EACH_PART (LINE_REGS)
     lanes[part] = (ParameterSums){reg_splat(0), reg_splat(0)};
   size_t at = 0;
-  if (!tile->recentred && !dresidual && !recipe->across) /* the usual, without their operations */
+  if (!tile->recentred && !dresidual && !recipe->across) /* the usual case gets a leaner loop */
     for (; at != steps; at += width)
       gradient_step(source, tile, recipe, lanes, sums, NULL, at, regs, false);
   for (; at != steps; at += width)

@@ -1,4 +1,4 @@
-/* The output kernel: y = z * w + bias. */
+/* Writes one line of y = z * w + bias. */
 #ifndef NORMOPS_NORMALIZE_OUTPUT_H
 #define NORMOPS_NORMALIZE_OUTPUT_H
 
@@ -26,7 +26,7 @@ INLINE void load_uniforms(Source *source, const Recipe *recipe) {
     source->weight = load_uniform(&source->line, OP_WEIGHT);
   if (recipe->uniform && has(recipe, OP_BIAS))
     source->bias = load_uniform(&source->line, OP_BIAS);
-  if (recipe->uniform && is_all_bf16(recipe)) { /* as ready_for trusts */
+  if (recipe->uniform && is_all_bf16(recipe)) { /* ready_for assumes that this was done */
     source->weight = reg_ready_for_bf16(source->weight);
     source->bias = reg_ready_for_bf16(source->bias);
   }
@@ -42,10 +42,11 @@ INLINE void end_line(Source *source, const Recipe *recipe, const Tile *tile) {
   source->scales += tile->scale_stride * sizeof(real);
 }
 
-/* In double, a row without a mean may still have a scale. */
+/* Whether a row may have a centre or a scale. In double, even one without a mean may be scaled. */
 INLINE bool may_be_recentred(const Recipe *recipe) { return recipe->mean || IN_DOUBLE; }
 
-/* The instruction that converts to bf16 would flush a z that the weight may bring back. */
+/* Rounds z before the weight applies. For bf16 it avoids the CPU's instruction, which would flush a
+ * subnormal z that the weight could make normal again. */
 INLINE reg rounded(reg z, const Recipe *recipe, normops_dtype dtype) {
   if (dtype == NORMOPS_F16)
     return reg_round(z, NORMOPS_F16);
@@ -100,8 +101,8 @@ INLINE void compute_step(reg *step, const Source *source, const Recipe *recipe, 
     step[part] = y_of(source, recipe, step[part], position_of_part(at, part, paired));
 }
 
-/* Where a partial register costs a call, a line ends in a whole one that overlaps the last. It is
- * computed first, as y may replace its inputs. */
+/* Where a partial register would cost a call, the line ends in a whole register that overlaps the
+ * one before. That last register is computed first, as y may overwrite its inputs. */
 INLINE void write_line(const Source *source, const Tile *tile, const Recipe *recipe) {
   /* Conversions in integer arithmetic need so many registers that a whole step spills badly. */
   const size_t regs = HAS_F16 ? STEP_REGS : 2, width = regs * REG_LANES;

@@ -1,6 +1,6 @@
-/* All three passes in one loop, for long runs of ordinary rows: while one line is written, a later
- * one is summed. Reading then overlaps writing, and the passes share their bookkeeping. The
- * arithmetic is that of the separate passes, and so are the bits. */
+/* A pipeline sums, scales and writes rows in one loop: while one line is written, a later one is
+ * summed. Reading then overlaps writing, and the passes share their bookkeeping. It serves long
+ * runs of ordinary rows, with the arithmetic of the separate passes, and so with their bits. */
 #ifndef NORMOPS_NORMALIZE_PIPELINE_H
 #define NORMOPS_NORMALIZE_PIPELINE_H
 
@@ -17,7 +17,8 @@ typedef struct {
   bool alternates, streams;
 } Ends;
 
-/* These can prefetch y and leave it in the cache. Other streaming recipes always stream it. */
+/* Whether a streaming recipe can also prefetch y and leave it in the cache. The others always store
+ * it past the cache. */
 INLINE bool can_keep_y(const Recipe *recipe) {
   return recipe->streams && LINE_REGS == 1 && recipe->type[OP_S] == NORMOPS_REAL;
 }
@@ -57,7 +58,7 @@ INLINE void pass_blocks(Ends *ends, const Recipe *recipe, size_t blocks, bool wr
   } while (at != blocks);
 }
 
-/* One element for each of the first `count` lanes. */
+/* Sums one element of the later line, and writes one of the earlier, in the first `count` lanes. */
 INLINE void pass_lanes(Ends *ends, const Recipe *recipe, size_t at, size_t count) {
   EACH_PART (LINE_REGS) {
     if (part && count <= part * REG_LANES)
@@ -70,7 +71,8 @@ INLINE void pass_lanes(Ends *ends, const Recipe *recipe, size_t at, size_t count
   }
 }
 
-/* A streaming recipe's lines are whole rounds. */
+/* Sums one line and writes another. `blocks` of their elements are in whole rounds, as all are for
+ * a streaming recipe. */
 INLINE void pass_line(Ends *ends, const Recipe *recipe, size_t blocks, size_t length) {
   EACH_PART (LINE_REGS)
     ends->totals[part] = no_sums();
@@ -104,9 +106,15 @@ INLINE Sums fold_line(const Sums *totals) {
                 .sum = reg_total(fold_by_halves(sum, LINE_REGS))};
 }
 
-/* With a lag of 3, a row is folded, scaled and written in different turns, so none waits. */
+/* The lag is how many lines the sum runs ahead. With 3, a row is folded, scaled and written in
+ * different turns, so that no step waits for the one before. */
 INLINE size_t run_pipeline(const Tile *tile, const Recipe *recipe, const Constants *constants,
                            size_t turns) {
+  ASSERT(has_its_operands(tile, recipe) && tile->scales && tile->sums);
+  ASSERT((tile->lines == 1 || tile->lines == 3) && turns > 0 && !tile->recentred);
+  ASSERT(tile->length <= (size_t)TERMS_PER_CHUNK * LANES);
+  ASSERT(!recipe->streams || (tile->length > MAX_SHORT && tile->length % ROUND == 0));
+  ASSERT(!recipe->streams || (can_keep_y(recipe) && !tile->stream) || y_is_aligned(tile));
   const size_t lag = tile->lines, length = tile->length, blocks = end_of_blocks(length, false);
   const Factors factors = factors_of(constants);
   real *squares = reals(tile->sums, 0), *sum = reals(tile->sums, 1);
@@ -122,7 +130,7 @@ INLINE size_t run_pipeline(const Tile *tile, const Recipe *recipe, const Constan
   for (size_t turn = 0;;) {
     pass_line(&ends, recipe, blocks, length);
     const Sums newest = fold_line(ends.totals);
-    const size_t row = (lag + turn) % (PLANE_BYTES / sizeof(real));
+    const size_t row = (lag + turn) % PLANE_ROWS;
     squares[row] = LANE(newest.squares, 0);
     if (recipe->mean)
       sum[row] = LANE(newest.sum, 0);

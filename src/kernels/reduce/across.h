@@ -35,6 +35,7 @@ INLINE void take_run(const Tile *tile, Line line, const Recipe *recipe, size_t l
 /* A run of lines is added up in a register, and the runs in turn, so no path from a term to a
  * chunk's sum has more than 31 roundings. */
 INLINE void sum_across(const Tile *tile, const Recipe *recipe) {
+  ASSERT(tile->length <= PLANE_ROWS && tile->lines <= LINES_PER_CHUNK);
   const size_t regs = recipe->recentred && REGISTERS < 32 ? STEP_REGS / 2 : STEP_REGS;
   const size_t length = tile->length, steps = round_down(length, regs * REG_LANES);
   for (size_t first = 0; first < tile->lines; first += LINES_PER_RUN) {
@@ -51,7 +52,7 @@ INLINE void sum_across(const Tile *tile, const Recipe *recipe) {
   }
 }
 
-/* The terms of line `index` and of the one LANES / 2 later, as far as the tile has that. */
+/* The terms of line `index`, plus those of the line LANES / 2 later if the tile has it. */
 INLINE Sums opposite_lanes(const Tile *tile, Line line, const Recipe *recipe, const RowScale *row,
                            size_t index, size_t at) {
   Sums terms = no_sums(), opposite = no_sums();
@@ -63,8 +64,8 @@ INLINE Sums opposite_lanes(const Tile *tile, Line line, const Recipe *recipe, co
   return plus(terms, opposite);
 }
 
-/* Line i is lane i of each row, so adding the lines as the fold adds lanes gives the bits that the
- * rows get along. */
+/* Line i holds element i of each row, which would be lane i if the row were summed along. So adding
+ * the lines in the order of the fold gives a row the same bits either way. */
 INLINE Sums sum_narrow_rows(const Tile *tile, const Recipe *recipe, const RowScale *row,
                             size_t at) {
   Sums halves[2] = {no_sums(), no_sums()};
@@ -81,14 +82,14 @@ INLINE Sums sum_narrow_rows(const Tile *tile, const Recipe *recipe, const RowSca
   return plus(halves[0], halves[1]);
 }
 
-/* So few elements often have a mean that leaves their row in doubt. Its centre then moves here,
- * while the rows are transposed, as it otherwise would after the pass. */
+/* The mean of so few elements often leaves their row in doubt. This moves such a row's centre to
+ * its mean while the rows are still transposed, which saves a second pass. */
 INLINE void first_centre(RowScale *row, const Tile *tile, size_t at) {
   static const Recipe moments = {.type[OP_S] = NORMOPS_REAL, .mean = true};
   const Sums sums = sum_narrow_rows(tile, &moments, row, at);
   const Scales scales = scales_of(sums, true, factors_of(tile->constants));
   unsigned moves = ~scales.trusted;
-#if IN_DOUBLE /* the others are rescaled first */
+#if IN_DOUBLE /* rows outside this range are rescaled first */
   moves &= reg_at_most(reg_splat(MIN_SQUARES), sums.squares) &
            reg_at_most(sums.squares, reg_splat(MAX_SQUARES));
 #endif
@@ -97,8 +98,10 @@ INLINE void first_centre(RowScale *row, const Tile *tile, size_t at) {
   store_reals(reals(tile->scales, SCALE) + at, row->scale);
 }
 
-/* Transposed rows of at most LANES elements. A tile has whole registers of them. */
+/* Sums transposed rows of at most LANES elements. The tile has whole registers of rows. */
 INLINE void sum_narrow(const Tile *tile, const Recipe *recipe) {
+  ASSERT(tile->sums && tile->lines <= LANES);
+  ASSERT(tile->length <= PLANE_ROWS && tile->length % REG_LANES == 0);
   for (size_t at = 0; at < tile->length; at += REG_LANES) {
     RowScale row;
     load_centre(&row, tile->scales + at * sizeof(real), recipe->recentred && tile->recentred, true,

@@ -16,7 +16,7 @@ enum {
   MAX_SHORT = MIN_BLOCKED_TERMS * LANES - 1,
 };
 
-/* A pair of registers is two accumulators only if each has all the lanes. */
+/* Whether bf16 is summed as even and odd elements, which needs a register to hold all the lanes. */
 INLINE bool rounds_go_in_pairs(const Recipe *recipe) {
   return LINE_REGS == 1 && goes_in_pairs(recipe) && !recipe->recentred;
 }
@@ -36,7 +36,7 @@ INLINE void take_pair(Sums *into, const Line *line, const Recipe *recipe, size_t
 }
 #endif
 
-/* Deals one element to each accumulator of a register's lanes. */
+/* A round gives one element to each accumulator. This takes one register's share of a round. */
 INLINE void take_round(Sums *partial, const Line *line, const Recipe *recipe, const RowScale *row,
                        size_t at) {
 #if !IN_DOUBLE
@@ -78,7 +78,8 @@ INLINE size_t end_of_blocks(size_t length, bool resume) {
   return length <= MAX_SHORT && !resume ? 0 : round_down(length, ROUND);
 }
 
-/* One element for each of some lanes at a time, up to `end`. Returns where it stopped. */
+/* Adds elements straight to the totals of `regs` registers, up to `end`. Returns where it stopped.
+ */
 INLINE size_t take_lanes(Sums *totals, size_t regs, const Line *line, const Recipe *recipe,
                          const RowScale *row, size_t at, size_t end) {
   ROLLED
@@ -88,7 +89,7 @@ INLINE size_t take_lanes(Sums *totals, size_t regs, const Line *line, const Reci
   return at;
 }
 
-/* One element for each of the lanes from `at` on that the line still has. */
+/* Adds the last elements of a line, from `at` on, which are too few for all the lanes. */
 INLINE void take_last(Sums *totals, size_t regs, const Line *line, const Recipe *recipe,
                       const RowScale *row, size_t at, size_t length) {
   EACH_PART (regs) {
@@ -100,12 +101,13 @@ INLINE void take_last(Sums *totals, size_t regs, const Line *line, const Recipe 
   }
 }
 
-/* As many registers of lanes go side by side as half of the registers have accumulators for. */
+/* How many registers of lanes are summed side by side: their accumulators may fill half of the
+ * CPU's registers. */
 INLINE size_t sides_for(const Recipe *recipe) {
   return REG_LANES == 1 ? 1 : smaller(LINE_REGS, REGISTERS / 2 / ACCUMULATORS / sum_count(recipe));
 }
 
-/* The lanes of one line from `lane` on. */
+/* Sums sides_for registers of a line's lanes, from `lane` on, and stores them at `lanes`. */
 INLINE void sum_lanes(const Tile *tile, const Line *line, const Recipe *recipe, const RowScale *row,
                       size_t lane, char *lanes) {
   enum { MAX_SIDES = 4 };
@@ -173,6 +175,7 @@ INLINE size_t sum_short_lines(const Tile *tile, const Recipe *recipe) {
 }
 
 INLINE void sum_along(const Tile *tile, const Recipe *recipe) {
+  ASSERT(tile->length <= (size_t)TERMS_PER_CHUNK * LANES);
   const size_t width = sides_for(recipe) * REG_LANES, line_bytes = sum_count(recipe) * CACHE_LINE;
   const bool takes_four_rows = (int)LINE_REGS <= FOUR_ROWS && HAS_F16 && !recipe->recentred &&
                                tile->length <= MAX_SHORT && tile->lines >= FOUR_ROWS &&
@@ -197,6 +200,7 @@ INLINE void sum_along(const Tile *tile, const Recipe *recipe) {
  * elements in one accumulator each, and then the runs. */
 INLINE void sum_gradient_along(const Tile *tile, const Recipe *recipe) {
   enum { SIDES = REG_LANES == 1 ? 1 : (int)LINE_REGS < REGISTERS / 8 ? LINE_REGS : REGISTERS / 8 };
+  ASSERT(tile->length <= (size_t)TERMS_PER_CHUNK * LANES);
   const size_t length = tile->length, whole = round_down(length, LANES);
   Line line = line_of(tile, recipe, 0);
   for (size_t index = 0; index != tile->lines; index++, next_line(&line, recipe, tile)) {

@@ -12,7 +12,7 @@ INLINE reg fold_registers(const char *lanes) {
   return fold_by_halves(parts, LINE_REGS);
 }
 
-/* reg_total's additions for a register of lines, transposing on the way. */
+/* Folds the lanes of several lines, in reg_total's order, into a register with a lane for each. */
 INLINE reg fold_lines(const char *lanes, size_t line_bytes, size_t lines) {
   reg totals[REG_LANES];
   EACH_PART (REG_LANES)
@@ -25,7 +25,8 @@ INLINE reg fold_lines(const char *lanes, size_t line_bytes, size_t lines) {
   return totals[0];
 }
 
-static void fold(const char *lanes, size_t lines, size_t count, char *sums) {
+void OWN(fold)(const char *lanes, size_t lines, size_t count, char *sums) {
+  ASSERT(lines <= PLANE_ROWS && (count == 1 || count == 2 || count == 4));
   const size_t line_bytes = count * CACHE_LINE;
   for (; count > 0; count--, lanes += CACHE_LINE, sums += PLANE_BYTES) {
     for (size_t line = 0; line < lines; line += REG_LANES) {
@@ -42,13 +43,14 @@ INLINE reg rows_at(const char *planes, int which, size_t row) {
   return load_reals(reals(planes, which) + row);
 }
 
-/* Of a register of rows, a bit for each that the batch has and that is not in `trusted`. */
+/* The bits of a RowSet's word for the rows of a register that exist and are not in `trusted`. */
 INLINE uint64_t doubts(unsigned trusted, size_t row, size_t rows) {
   return (uint64_t)(~trusted & (BIT(smaller(rows - row, REG_LANES)) - 1)) << row % 64;
 }
 
-static bool scale(char *planes, size_t rows, const Constants *constants, bool recentred,
-                  RowSet *doubtful) {
+bool OWN(scale)(char *planes, size_t rows, const Constants *constants, bool recentred,
+                RowSet *doubtful) {
+  ASSERT(rows <= PLANE_ROWS);
   const Factors factors = factors_of(constants);
   const bool mean = constants->mean;
   uint64_t any = 0;
@@ -73,7 +75,8 @@ static bool scale(char *planes, size_t rows, const Constants *constants, bool re
   return any != 0;
 }
 
-static bool recentre(char *planes, size_t rows, const RowSet *doubtful) {
+bool OWN(recentre)(char *planes, size_t rows, const RowSet *doubtful) {
+  ASSERT(rows <= PLANE_ROWS);
   unsigned moved = 0;
   for (size_t row = 0; row < rows; row += REG_LANES) {
     const reg centre = rows_at(planes, CENTRE, row);
@@ -88,8 +91,9 @@ static bool recentre(char *planes, size_t rows, const RowSet *doubtful) {
 /* Underflow costs g, z, mean_g and mean_gz at most half the smallest real each. dx multiplies that
  * by rstd and by z, which is at most sqrt(cols), or by mean_gz: max_gain keeps the result below the
  * smallest normal one. Within max_mean, no term of dx can overflow. */
-static void coefficients(char *planes, size_t rows, size_t cols, const Constants *constants,
-                         bool frozen, RowSet *doubtful) {
+void OWN(coefficients)(char *planes, size_t rows, size_t cols, const Constants *constants,
+                       bool frozen, RowSet *doubtful) {
+  ASSERT(rows <= PLANE_ROWS && cols > 0);
   const reg max_gain = reg_splat(IN_DOUBLE ? 0x1p50 : 0x1p21), zero = reg_splat(0);
   const reg max_mean = reg_splat((real)(IN_DOUBLE ? 0x1p900 : 0x1p80));
   const Factors factors = factors_of(constants);
@@ -102,12 +106,12 @@ static void coefficients(char *planes, size_t rows, size_t cols, const Constants
         reg_fma(rows_at(planes, G_PRODUCTS, row), rstd, g_sum * rows_at(planes, SHIFT, row));
     reg mean_g = g_sum * per_element, mean_gz = gz_sum * per_element;
     unsigned trusted = reg_at_most(reg_abs(mean_g) + reg_abs(mean_gz), max_mean);
-    if (frozen) { /* z is then of any size, but only dweight has it */
+    if (frozen) { /* with given statistics z has no bound, but only dweight uses it */
       trusted &= reg_at_most(reg_sqrt(rows_at(planes, SQUARES, row)) * rstd, max_z) &
                  reg_at_most(rstd, max_gain);
       mean_gz = zero;
     } else {
-      trusted &= reg_at_most((max_z + reg_abs(mean_gz)) * rstd, max_gain);
+      trusted &= reg_at_most((reg)(max_z + reg_abs(mean_gz)) * rstd, max_gain);
       mean_gz = reg_select(MASK(reg_sqrt(rows_at(planes, VARIANCE, row)) < factors.clamp_eps), zero,
                            mean_gz);
     }
@@ -144,10 +148,12 @@ INLINE void add_to_doubles(double *totals, const real *values, size_t count) {
     totals[at] += values[at];
 }
 
-static void accumulate(const Accumulation *all) {
+void OWN(accumulate)(const Accumulation *all) {
+  ASSERT(all->totals && all->values);
   real *values = (real *)(void *)all->values;
   size_t terms = all->terms;
-  if (all->step == 1 && all->term_step == all->count && all->count > 1) { /* lines, by halves */
+  if (all->step == 1 && all->term_step == all->count &&
+      all->count > 1) { /* whole lines: add them by halves */
     for (; terms > 1; terms -= terms / 2)
       add_reals(values, values + (terms - terms / 2) * all->count, terms / 2 * all->count);
   }

@@ -35,7 +35,7 @@ INLINE Scales scales_of(Sums folded, bool mean, Factors factors) {
   unsigned trusted =
       reg_at_most(reg_splat(MIN_VARIANCE), variance) & reg_at_most(norm, reg_splat(MAX_NORM));
   if (mean)
-    trusted &= reg_at_most(drift * drift * (real)4, variance);
+    trusted &= reg_at_most((reg)(drift * drift) * (real)4, variance);
   return (Scales){drift, variance, rstd, -drift * rstd, trusted};
 }
 

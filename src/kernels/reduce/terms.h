@@ -9,7 +9,7 @@
 #define GRADIENT_GUARD ((real)(IN_DOUBLE ? 0x1p56 : 0x1p24))
 
 typedef struct {
-  reg squares, sum, g_products, g_sum; /* as the planes */
+  reg squares, sum, g_products, g_sum; /* in the order of the planes */
 } Sums;
 
 INLINE Sums no_sums(void) { return (Sums){reg_splat(0), reg_splat(0), reg_splat(0), reg_splat(0)}; }
@@ -19,7 +19,7 @@ INLINE Sums plus(Sums a, Sums b) {
                 a.g_sum + b.g_sum};
 }
 
-/* Those that the recipe has, `distance` bytes apart. */
+/* Loads the sums that the recipe has, which lie `distance` bytes apart. */
 INLINE Sums load_sums(const char *from, size_t distance, const Recipe *recipe) {
   Sums sums = no_sums();
   sums.squares = load_reals(from);
@@ -63,7 +63,8 @@ INLINE void add_moments(Sums *into, const Recipe *recipe, reg d) {
   into->squares = reg_fma(d, d, into->squares);
 }
 
-/* Only a recentred recipe looks at `row`, where NULL stands for a centre of 0 and a scale of 1. */
+/* Adds one register of elements to the sums. Only a recentred recipe reads `row`, and NULL then
+ * stands for a centre of 0 and a scale of 1. */
 INLINE void take(Sums *into, const Line *line, const Recipe *recipe, const RowScale *row, size_t at,
                  size_t count) {
   reg d = read_s(line, recipe, at, count);
@@ -78,7 +79,7 @@ INLINE void take(Sums *into, const Line *line, const Recipe *recipe, const RowSc
     const Position position = position_at(at, count);
     const reg w =
         recipe->uniform ? load_uniform(line, OP_WEIGHT) : load(line, recipe, OP_WEIGHT, position);
-    const reg g = load(line, recipe, OP_DY, position) * GRADIENT_GUARD * w;
+    const reg g = (reg)(load(line, recipe, OP_DY, position) * GRADIENT_GUARD) * w;
     into->g_sum += g;
     into->g_products = reg_fma(g, d, into->g_products);
   }

@@ -5,10 +5,6 @@
 #include "intrinsics.h"
 #include "prefix.h"
 
-#if !defined(__AVX2__) || !defined(__FMA__) || !defined(__F16C__)
-#error "the avx2 tier needs -mavx2 -mfma -mf16c"
-#endif
-
 typedef float floats __attribute__((vector_size(32)));
 typedef uint32_t words __attribute__((vector_size(32)));
 typedef int32_t ints __attribute__((vector_size(32)));
@@ -50,15 +46,23 @@ INLINE floats floats_zip(floats a, floats b, bool upper) {
   return upper ? _mm256_permute2f128_ps(low, high, 0x31) : _mm256_permute2f128_ps(low, high, 0x20);
 }
 
+/* GCC has _mm256_zextps128_ps256 only from version 10. */
+#if defined(__clang__) || __GNUC__ >= 10
+INLINE floats zero_extended(__m128 a) { return _mm256_zextps128_ps256(a); }
+#else
+INLINE floats zero_extended(__m128 a) { return _mm256_set_m128(_mm_setzero_ps(), a); }
+#endif
+
 INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE doubles doubles_sqrt(doubles a) { return _mm256_sqrt_pd(a); }
 INLINE doubles doubles_of(floats a) { return _mm256_cvtps_pd(_mm256_castps256_ps128(a)); }
-INLINE floats floats_of(doubles a) { return _mm256_zextps128_ps256(_mm256_cvtpd_ps(a)); }
+INLINE floats floats_of(doubles a) { return zero_extended(_mm256_cvtpd_ps(a)); }
 
 #include "bits.h"
 
-/* Four, two and one, as count's bits say: vmaskmov has no 16-bit form, and AMD's manual lets it
- * fault on lanes that are masked off. A call from these two would cost them a stack frame. */
+/* Fewer floats than a register holds move as four, two and one, as count's bits say. vmaskmov would
+ * be shorter, but AMD's manual lets it fault on lanes that are masked off. These two functions call
+ * no other, which would cost them a stack frame. */
 OUT_OF_LINE floats load_few_floats(const char *from, size_t count) {
   __m128 rest = count & 1 ? (__m128)load_prefix(from + 4 * (count - 1), 4) : _mm_setzero_ps();
   if (count & 2)
@@ -81,9 +85,9 @@ OUT_OF_LINE void store_few_floats(char *to, floats a, size_t count) {
     store_prefix(to + 4 * (count - 1), (bytes16)rest, 4);
 }
 
-/* Half a register, which widths such as 100 and 300 leave, moves without a call. */
+/* Loads part of a register. Exactly half, which widths such as 100 and 300 leave, needs no call. */
 INLINE floats load_tail(const void *from, size_t count) {
-  return count == FLOAT_LANES / 2 ? (floats)_mm256_zextps128_ps256(_mm_loadu_ps(from))
+  return count == FLOAT_LANES / 2 ? zero_extended(_mm_loadu_ps(from))
                                   : load_few_floats(from, count);
 }
 
@@ -98,7 +102,9 @@ INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   return (floats)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), (__m256i)upper_halves);
 }
 
-INLINE floats floats_ready_for_bf16(floats a) { return without_payload(a); }
+INLINE floats floats_ready_for_bf16(floats a) {
+  return _mm256_blendv_ps(a, floats_splat(NAN), _mm256_cmp_ps(a, a, _CMP_UNORD_Q));
+}
 
 INLINE __m128i narrow_f16(floats a) { return _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT); }
 

@@ -4,14 +4,7 @@
 
 #include "intrinsics.h"
 
-#if !defined(NORMOPS_INTRINSICS) &&                                                                \
-    !(defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__))
-#error "the avx512 tiers need -mavx512bw -mavx512dq -mavx512vl"
-#endif
-/* The instructions flush subnormals, which statistics, stored from double lanes, must keep. */
-#if (defined(__AVX512BF16__) || defined(NORMOPS_EMULATED_BF16)) && NORMOPS_LANE_BITS == 32
-#define HAS_BF16 1
-#else
+#ifndef HAS_BF16 /* the avx512bf16 tier defines it */
 #define HAS_BF16 0
 #endif
 
@@ -38,7 +31,7 @@ INLINE floats floats_keep(floats a, size_t count) {
   return _mm512_maskz_mov_ps(first_lanes(count), a);
 }
 INLINE floats floats_held(floats a) {
-#ifdef __AVX512F__ /* an emulation has no such register */
+#ifndef NORMOPS_INTRINSICS /* an emulation has no such register */
   __asm__("" : "+v"(a));
 #endif
   return a;
@@ -57,7 +50,13 @@ INLINE floats floats_zip(floats a, floats b, bool upper) {
 INLINE doubles doubles_fma(doubles a, doubles b, doubles c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE doubles doubles_sqrt(doubles a) { return _mm512_sqrt_pd(a); }
 INLINE doubles doubles_of(floats a) { return _mm512_cvtps_pd(_mm512_castps512_ps256(a)); }
-INLINE floats floats_of(doubles a) { return _mm512_zextps256_ps512(_mm512_cvtpd_ps(a)); }
+INLINE floats floats_of(doubles a) {
+#if defined(__clang__) || __GNUC__ >= 10
+  return _mm512_zextps256_ps512(_mm512_cvtpd_ps(a));
+#else /* older versions of GCC lack that intrinsic */
+  return _mm512_insertf32x8(_mm512_setzero_ps(), _mm512_cvtpd_ps(a), 0);
+#endif
+}
 
 #include "bits.h"
 
@@ -135,8 +134,8 @@ INLINE void floats_store(void *to, normops_dtype dtype, floats a, size_t count) 
     _mm256_mask_storeu_epi16(to, first_lanes(count), halves);
 }
 
-/* A load waits for a masked store that it overlaps, even where it is masked off. So the data takes
- * the last lanes, not the first. */
+/* A load waits for an earlier masked store that it overlaps, even in lanes that are masked off. So
+ * the data goes in the last lanes of a store that starts earlier. */
 INLINE void floats_store_last(void *to, normops_dtype dtype, floats a, size_t count) {
   if (IS_WHOLE(count)) {
     floats_store(to, dtype, a, count);

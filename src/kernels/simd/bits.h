@@ -40,7 +40,8 @@ INLINE floats nearest_bf16(floats value) {
 INLINE floats even_bf16(words packed) { return from_bits(packed << 16); }
 INLINE floats odd_bf16(words packed) { return from_bits(packed & 0xFFFF0000U); }
 
-/* Clears a NaN's lower half. One that arithmetic made is quiet, and so stays a NaN. */
+/* Clears a NaN's lower half. It is only for results of arithmetic, whose NaNs are quiet: a
+ * signalling one could become an infinity. floats_ready_for_bf16 takes any value. */
 INLINE floats without_payload(floats value) {
   /* NOLINTNEXTLINE(misc-redundant-expression): isnan takes no vector */
   const words is_nan = (words)(value != value); /* all ones in a vector, but 1 in a scalar */

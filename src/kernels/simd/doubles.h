@@ -9,7 +9,7 @@ INLINE reg reg_splat(double value) { return value - (reg){0}; }
 INLINE reg reg_max(reg a, reg b) { return reg_select(MASK(a > b), a, b); }
 INLINE reg reg_min(reg a, reg b) { return reg_select(MASK(a < b), a, b); }
 INLINE reg reg_held(reg a) { return a; }
-INLINE reg reg_ready_for_bf16(reg a) { return a; } /* to_floats does that */
+INLINE reg reg_ready_for_bf16(reg a) { return a; } /* to_floats sees to it */
 
 INLINE unsigned reg_at_most(reg a, reg b) {
   const reg_bits holds = MASK(a <= b);
@@ -61,7 +61,8 @@ INLINE void store_doubles(void *to, reg a, size_t count, bool stream) {
 }
 #endif
 
-/* On the way to 16 bits this rounds to odd, so that rounding twice is the same as rounding once. */
+/* Narrows to floats. If they are to become 16 bits, it rounds to odd, so that the two roundings
+ * give what one would. */
 INLINE floats to_floats(reg a, normops_dtype dtype) {
   const lane_bits dropped = BIT(29) - 1;
   if (dtype == NORMOPS_F32)

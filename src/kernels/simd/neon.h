@@ -5,10 +5,6 @@
 #include "intrinsics.h"
 #include "prefix.h"
 
-#if !defined(__aarch64__) || !defined(__ARM_FEATURE_FMA) || defined(__AARCH64EB__)
-#error "the neon tier needs little-endian AArch64"
-#endif
-
 typedef float32x4_t floats;
 typedef uint32x4_t words;
 typedef int32x4_t ints;
@@ -60,7 +56,9 @@ INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   return dtype == NORMOPS_F16 ? vcvt_f32_f16((float16x4_t)halves) : (floats)vshll_n_u16(halves, 16);
 }
 
-INLINE floats floats_ready_for_bf16(floats a) { return without_payload(a); }
+INLINE floats floats_ready_for_bf16(floats a) {
+  return vbslq_f32(vceqq_f32(a, a), a, floats_splat(NAN));
+}
 
 INLINE floats floats_round(floats a, normops_dtype dtype) {
   return dtype == NORMOPS_F16 ? vcvt_f32_f16(vcvt_f16_f32(a)) : nearest_bf16(a);

@@ -5,7 +5,8 @@
 
 typedef uint64_t bytes16 __attribute__((vector_size(16)));
 
-/* size is even and below 16. These two stay out of line: every kernel's tail would repeat them. */
+/* size is even and below 16. The short load and store stay out of line, or every kernel's tail
+ * would repeat them. */
 OUT_OF_LINE bytes16 load_short(const char *from, size_t size) {
   uint64_t eight = 0;
   uint32_t four = 0;

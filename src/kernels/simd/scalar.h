@@ -1,4 +1,5 @@
-/* The vocabulary that every tier defines, here on one lane. + - * / are C's own operators. */
+/* A tier's vocabulary is the types and operations that the kernels are written in. This one has one
+ * lane, and says what each word means for all tiers. + - * / are C's own operators. */
 #ifndef NORMOPS_SIMD_SCALAR_H
 #define NORMOPS_SIMD_SCALAR_H
 
@@ -15,15 +16,15 @@ enum {
   REGISTERS = 16,
   HAS_FMA = 1,         /* floats_fma and doubles_fma round once */
   HAS_F16 = 0,         /* instructions convert fp16 */
-  HAS_BF16 = 0,        /* and bf16 */
+  HAS_BF16 = 0,        /* instructions round to bf16 */
   HAS_STREAMING = 0,   /* a store can bypass the cache */
-  PAIRS_KEEP_NANS = 0, /* floats_store_pair needs no floats_ready_for_bf16 */
+  PAIRS_KEEP_NANS = 0, /* floats_store_pair keeps quiet NaNs without floats_ready_for_bf16 */
 };
 
 INLINE floats floats_splat(float value) { return value; }
 INLINE floats floats_fma(floats a, floats b, floats c) { return fused_float(a, b, c); }
 INLINE floats floats_sqrt(floats a) { return sqrtf(a); }
-/* These two are NaN if b is, and unspecified if a is. */
+/* The maximum and the minimum are NaN if b is, and unspecified if a is. */
 INLINE floats floats_max(floats a, floats b) { return a > b ? a : b; }
 INLINE floats floats_min(floats a, floats b) { return a < b ? a : b; }
 INLINE ints ints_max(ints a, ints b) { return a > b ? a : b; }
@@ -49,11 +50,12 @@ INLINE floats floats_of(doubles a) {
 
 #include "bits.h"
 
-/* These two are too long to repeat in every kernel. */
+/* The fp16 conversions are too long to repeat in every kernel. */
 OUT_OF_LINE float widen_f16(words half) { return from_f16(half); }
 OUT_OF_LINE words narrow_f16(float value) { return to_f16(value); }
 
-/* These touch count elements, 1 to FLOAT_LANES, at any alignment. Other lanes load as 0. */
+/* A load or store touches count elements, 1 to FLOAT_LANES, at any alignment. Other lanes load
+ * as 0. */
 INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   (void)count;
   if (dtype == NORMOPS_F32) {
@@ -66,8 +68,9 @@ INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   return dtype == NORMOPS_F16 ? widen_f16(half) : from_bits((words)half << 16);
 }
 
-/* Whatever makes a NaN from another type safe to round or store as bf16. */
-INLINE floats floats_ready_for_bf16(floats a) { return without_payload(a); }
+/* Makes any NaN, even a signalling one, safe to round or store as bf16. Rounding by itself would
+ * carry some payloads into the sign, and cut others down to an infinity. */
+INLINE floats floats_ready_for_bf16(floats a) { return isnan(a) ? NAN : a; }
 
 /* Rounds to a 16-bit type and back. */
 INLINE floats floats_round(floats a, normops_dtype dtype) {
@@ -85,7 +88,7 @@ INLINE void floats_store(void *to, normops_dtype dtype, floats a, size_t count) 
   memcpy(to, &half, sizeof half);
 }
 
-/* As floats_store, where what follows in memory is loaded next. */
+/* As floats_store, for when the memory just after these elements is about to be loaded. */
 #define floats_store_last floats_store
 
 /* Rounds to bf16, and interleaves. */
@@ -93,7 +96,7 @@ INLINE words floats_pack_bf16(floats even, floats odd) {
   return bf16_in_upper_half(even) >> 16 | bits_of(nearest_bf16(odd));
 }
 
-/* With stream, these two may bypass the cache, and must be aligned to their size. */
+/* With stream, this store and the next may bypass the cache, and must be aligned to their size. */
 INLINE void words_store(void *to, words bits, bool stream) {
   (void)stream;
   memcpy(to, &bits, sizeof bits);

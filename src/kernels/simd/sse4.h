@@ -6,8 +6,17 @@
 #include "intrinsics.h"
 #include "prefix.h"
 
-#if !defined(__SSE4_1__) && !defined(__wasm_simd128__)
-#error "this vocabulary needs -msse4.1 or -msimd128"
+/* SIMDe chooses native code by the compiler's feature macros, which a pragma does not define. */
+#ifdef NORMOPS_USE_SIMDE
+#ifdef __wasm__
+#define SIMDE_WASM_SIMD128_NATIVE
+#else
+#define SIMDE_X86_SSE4_1_NATIVE
+#endif
+#define SIMDE_ENABLE_NATIVE_ALIASES
+BEGIN_SYSTEM_HEADERS
+#include <simde/x86/sse4.1.h>
+END_SYSTEM_HEADERS
 #endif
 
 typedef float floats __attribute__((vector_size(16)));
@@ -17,10 +26,10 @@ typedef double doubles __attribute__((vector_size(16)));
 
 #define FLOAT_LANES 4
 enum { REGISTERS = 16, HAS_FMA = 0, HAS_F16 = 0, HAS_BF16 = 0, PAIRS_KEEP_NANS = 0 };
-#ifdef __SSE4_1__
-enum { HAS_STREAMING = 1 };
-#else
+#ifdef __wasm__
 enum { HAS_STREAMING = 0 };
+#else
+enum { HAS_STREAMING = 1 };
 #endif
 
 INLINE floats floats_splat(float value) { return _mm_set1_ps(value); }
@@ -50,7 +59,7 @@ INLINE floats floats_of(doubles a) { return (floats)_mm_cvtpd_ps((__m128d)a); }
 
 #include "bits.h"
 
-/* These two are too long to repeat in every kernel. */
+/* The fp16 conversions are too long to repeat in every kernel. */
 OUT_OF_LINE floats widen_f16(__m128i halves) { return from_f16((words)_mm_cvtepu16_epi32(halves)); }
 
 OUT_OF_LINE __m128i narrow_f16(floats a, floats b) {
@@ -66,7 +75,9 @@ INLINE floats floats_load(const void *from, normops_dtype dtype, size_t count) {
   return (floats)_mm_unpacklo_epi16(_mm_setzero_si128(), halves);
 }
 
-INLINE floats floats_ready_for_bf16(floats a) { return without_payload(a); }
+INLINE floats floats_ready_for_bf16(floats a) {
+  return _mm_blendv_ps(a, floats_splat(NAN), _mm_cmpunord_ps(a, a));
+}
 
 INLINE floats floats_round(floats a, normops_dtype dtype) {
   return dtype == NORMOPS_F16 ? widen_f16(narrow_f16(a, a)) : nearest_bf16(a);

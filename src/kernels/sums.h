@@ -1,9 +1,14 @@
-/* The kernels that add up rows. */
+/* Defines a tier's kernels that add up rows, and their lists. */
+#ifndef NORMOPS_SUMS_H
+#define NORMOPS_SUMS_H
+
 #include "recipes.h"
 #include "reduce/across.h"
 #include "reduce/along.h"
 
 INLINE void sum_tile(const Tile *tile, const Recipe *recipe) {
+  ASSERT(tile->sums);
+  ASSERT(!recipe->recentred || tile->scales);
   if (recipe->across)
     sum_across(tile, recipe);
   else if (has(recipe, OP_DY))
@@ -19,3 +24,5 @@ const Kernel OWN(sums)[] = {SUM_RECIPES(LIST_KERNEL) END_OF_LIST};
 #define DEFINE_NARROW_SUM(...) DEFINE_KERNEL(sum_narrow, __VA_ARGS__)
 NARROW_SUM_RECIPES(DEFINE_NARROW_SUM)
 const Kernel OWN(narrow_sums)[] = {NARROW_SUM_RECIPES(LIST_KERNEL) END_OF_LIST};
+
+#endif

@@ -1,0 +1,10 @@
+/* The neon tier: any little-endian AArch64. */
+#define NORMOPS_TIER neon
+#define TIER_VOCABULARY "kernels/simd/neon.h"
+
+/* GCC's first scheduling pass hoists a loop's loads, and then spills its accumulators. */
+#if defined(__aarch64__) && !defined(__clang__)
+#pragma GCC optimize("no-schedule-insns")
+#endif
+
+#include "compile.h"

@@ -1,0 +1,3 @@
+/* The neon tier's kernels and table for lanes of double. */
+#define TIER_PART DOUBLES
+#include "neon.h"

@@ -1,0 +1,3 @@
+/* The neon tier's kernels that write y or dx from lanes of float. */
+#define TIER_PART FLOAT_OUTPUTS
+#include "neon.h"

@@ -1,0 +1,3 @@
+/* The simd128 tier's table for lanes of float, with its sums, stages and pipelines. */
+#define TIER_PART OTHER_FLOATS
+#include "simd128.h"

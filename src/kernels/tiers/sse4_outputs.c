@@ -1,0 +1,3 @@
+/* The sse4 tier's kernels that write y or dx from lanes of float. */
+#define TIER_PART FLOAT_OUTPUTS
+#include "sse4.h"
