@@ -58,7 +58,7 @@ target_sources(test_overlap_solver PRIVATE ${PROJECT_SOURCE_DIR}/src/api/overlap
 
 add_suite(plan)
 file(GLOB plan_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/plan/*.c)
-target_sources(test_plan PRIVATE ${plan_sources})
+target_sources(test_plan PRIVATE ${plan_sources} ${PROJECT_SOURCE_DIR}/src/kernels/extended.c)
 target_include_directories(test_plan PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 add_suite(early_constructor normops_static)

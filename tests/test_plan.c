@@ -102,8 +102,8 @@ TEST(each_layout_takes_its_route) {
     const Call call = arranged(describe(row->job));
     const size_t rows = call.axes[0].extent;
     Route sums, output;
-    normops_route_sums(&sums, &call, rows, LANES, BIT(OP_S));
-    normops_route_output(&output, &call, rows, call.present, OP_Y);
+    normops_route_sums(&sums, &call, rows, LANES, BIT(OP_S), 0);
+    normops_route_output(&output, &call, rows, call.present, OP_Y, false);
     EXPECT(row->name, way_of(&sums) == row->sums && sums.length == row->summed_length);
     EXPECT(row->name, way_of(&output) == row->output && output.contiguous == call.present);
     EXPECT(row->name, sums.length * sums.lines == rows * call.cols);
@@ -123,7 +123,7 @@ TEST(the_order_of_the_sums_depends_neither_on_the_batch_nor_on_y) {
     const Call calls[] = {arranged(describe(row->job)), arranged(reversed)};
     EACH_ROW (call, calls) {
       Route alone;
-      normops_route_sums(&alone, call, 1, LANES, BIT(OP_S));
+      normops_route_sums(&alone, call, 1, LANES, BIT(OP_S), 0);
       EXPECT(row->name, normops_sums_go_across(call, 1) == (row->sums == ACROSS));
       EXPECT(row->name, alone.across == (row->sums == ACROSS));
       EXPECT(row->name, row->sums != ALONG || alone.length == row->summed_length);
@@ -136,7 +136,7 @@ static const struct {
   bool one_register;
 } machines[] = {
     {{.l1_bytes = 32 << 10}, false},
-    {{.l1_bytes = 32 << 10, .fetches_best_alone = true}, true},
+    {{.l1_bytes = 32 << 10, .skip_prefetch = true}, true},
     {{.l1_bytes = 48 << 10, .has_slow_l3 = true}, true},
     {{.l1_bytes = 64 << 10, .has_crowded_l3 = true}, false},
 };
@@ -158,7 +158,11 @@ static Call vary(Job job, Variant variant) {
 
 static Tuning tuned(const Call *call, Caches caches, bool one_register) {
   Tuning tuning;
-  normops_tune(&tuning, call, caches, one_register, dtype_size(working_type(call)));
+  const Kernels kernels = {.lanes = CACHE_LINE / dtype_size(working_type(call)),
+                           .prefers = {one_register, one_register, !one_register},
+                           .streams = true};
+  (takes(call, OP_DY) ? normops_tune_backward : normops_tune_forward)(&tuning, call, &kernels,
+                                                                      caches);
   return tuning;
 }
 
@@ -181,7 +185,7 @@ TEST(only_large_calls_prefetch_and_stream) {
     EACH_ROW (machine, machines) {
       const Call call = vary(row->job, row->variant);
       const Tuning tuning = tuned(&call, machine->caches, machine->one_register);
-      EXPECT(row->name, tuning.far == row->far && tuning.stream == row->stream);
+      EXPECT(row->name, tuning.past_cache == row->far && tuning.stream == row->stream);
     }
 }
 

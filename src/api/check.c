@@ -6,22 +6,40 @@
 
 #define ANY_OUTPUT (~0U)
 
-static const Role forward_roles[OPERANDS] = {
-    [OP_X] = {"x", LIKE_X, ANY_OUTPUT},
-    [OP_RESIDUAL] = {"residual", LIKE_X, ANY_OUTPUT},
-    [OP_GATE] = {"gate", BROADCAST, BIT(OP_Y)},
-    [OP_WEIGHT] = {"weight", PARAMETER, BIT(OP_Y)},
-    [OP_BIAS] = {"bias", PARAMETER, BIT(OP_Y)},
-    [OP_S] = {"residual_out", LIKE_X, 0},
-    [OP_Y] = {"y", LIKE_X, 0},
-    [OP_MEAN] = {"mean", PER_ROW, 0},
-    [OP_VARIANCE] = {"variance", PER_ROW, 0},
-    [OP_RSTD] = {"rstd", PER_ROW, 0},
-    [OP_NORM] = {"norm", PER_ROW, 0},
-    [OP_Q] = {"q", LIKE_X, 0},
-    [OP_Q_SCALE] = {"q_scale", PER_BLOCK, 0},
-    [OP_Q_ZERO] = {"q_zero", PER_BLOCK, 0},
-};
+/* Every tensor of normops_args: its operand, its field, its shape, and the outputs that may be the
+ * very same view. */
+#define EACH_TENSOR(TENSOR)                                                                        \
+  TENSOR(OP_X, x, LIKE_X, ANY_OUTPUT)                                                              \
+  TENSOR(OP_RESIDUAL, residual, LIKE_X, ANY_OUTPUT)                                                \
+  TENSOR(OP_GATE, gate, BROADCAST, BIT(OP_Y))                                                      \
+  TENSOR(OP_WEIGHT, weight, PARAMETER, BIT(OP_Y))                                                  \
+  TENSOR(OP_BIAS, bias, PARAMETER, BIT(OP_Y))                                                      \
+  TENSOR(OP_S, residual_out, LIKE_X, 0)                                                            \
+  TENSOR(OP_Y, y, LIKE_X, 0)                                                                       \
+  TENSOR(OP_MEAN, mean, PER_ROW, 0)                                                                \
+  TENSOR(OP_VARIANCE, variance, PER_ROW, 0)                                                        \
+  TENSOR(OP_RSTD, rstd, PER_ROW, 0)                                                                \
+  TENSOR(OP_NORM, norm, PER_ROW, 0)                                                                \
+  TENSOR(OP_Q, q, LIKE_X, 0)                                                                       \
+  TENSOR(OP_Q_SCALE, q_scale, PER_BLOCK, 0)                                                        \
+  TENSOR(OP_Q_ZERO, q_zero, PER_BLOCK, 0)
+
+#define ROLE(op, field, shape, replaceable_by) [op] = {#field, shape, replaceable_by},
+#define POINTER(op, field, ...) [op] = args.field,
+#define OR_BIT_IF_GIVEN(op, field, ...) | (unsigned)(args->field != NULL) << (op)
+
+static const Role forward_roles[OPERANDS] = {EACH_TENSOR(ROLE)};
+
+static unsigned stages_in(const normops_args *args) {
+  return stages_of(0 EACH_TENSOR(OR_BIT_IF_GIVEN), args->flags);
+}
+
+#define NAME_IF_FLAG(NAME, function, flags) (flags) & NORMOPS_##NAME ? "NORMOPS_" #NAME:
+
+/* The first activation that some flags have, in the order of their table. */
+static const char *activation_name(uint32_t flags) {
+  return EACH_ACTIVATION(NAME_IF_FLAG, flags) "";
+}
 
 static const Role fused_row_roles[OPERANDS] = {
     [OP_X] = {"x", LIKE_X, ANY_OUTPUT},
@@ -61,7 +79,13 @@ static normops_status copy_versioned(const char *name, void *copy, const void *g
 }
 
 static normops_status check_options(const normops_args *args) {
-  const uint32_t unknown = args->flags & ~(2 * NORMOPS_GIVEN_SCALE - 1);
+  uint32_t unknown =
+      args->flags & ~(NORMOPS_L2_CLAMP | NORMOPS_ROUND_BEFORE_WEIGHT | NORMOPS_GIVEN_STATS |
+                      NORMOPS_UNROUNDED_SUM | NORMOPS_GIVEN_SCALE);
+  for (int stage = 0; stage < STAGE_COUNT; stage++)
+    unknown &= ~stage_table[stage].flags;
+  const uint32_t activations = args->flags & ACTIVATION_FLAGS;
+  const uint32_t other_activations = activations & (activations - 1);
   if (args->reserved)
     return UNSUPPORTED("reserved is not NULL");
   if (args->kind == 0)
@@ -72,8 +96,9 @@ static normops_status check_options(const normops_args *args) {
     return UNSUPPORTED("flags 0x%" PRIx32 " are unknown to this library", unknown);
   if (args->flags & NORMOPS_L2_CLAMP && args->kind != NORMOPS_L2)
     return INVALID("flags has NORMOPS_L2_CLAMP, but kind is not NORMOPS_L2");
-  if (args->flags & NORMOPS_SILU && args->flags & NORMOPS_SIGMOID)
-    return INVALID("flags has both NORMOPS_SILU and NORMOPS_SIGMOID");
+  if (other_activations)
+    return INVALID("flags has both %s and %s", activation_name(activations ^ other_activations),
+                   activation_name(other_activations));
   if (args->flags & NORMOPS_GATE_FIRST && !args->gate)
     return INVALID("flags has NORMOPS_GATE_FIRST, but there is no gate");
   if (args->flags & NORMOPS_GIVEN_STATS &&
@@ -95,6 +120,8 @@ static normops_status refuse_dtype(const char *name, normops_dtype dtype, const 
   return UNSUPPORTED("%s.dtype %d is unknown to this library", name, (int)dtype);
 }
 
+#define FORMAT_NAME(name, ...) " NORMOPS_" #name
+
 static normops_status check_quantized(Call *call, const normops_args *args) {
   const normops_tensor *x = args->x, *scale = args->q_scale, *zero = args->q_zero;
   const char *needs_scale = scale                               ? "q_scale is given"
@@ -104,12 +131,12 @@ static normops_status check_quantized(Call *call, const normops_args *args) {
   if (!args->q)
     return needs_scale ? INVALID("%s, but there is no q", needs_scale) : NORMOPS_OK;
   if (!is_format(args->q->dtype))
-    return refuse_dtype("q", args->q->dtype, "NORMOPS_I8, F8_E4M3, Q8_0 or Q8_K");
+    return refuse_dtype("q", args->q->dtype, "one of" EACH_FORMAT(FORMAT_NAME));
   if (x->ndim > 0 && call->normalized != BIT(x->ndim - 1))
     return UNSUPPORTED("q is given, but axes has others than the last axis");
   const Format *format = format_of(args->q->dtype);
   call->block_length = format->elements;
-  if (format->elements > 1) {
+  if (format->scale_rule == SCALE_IN_BLOCK) {
     if (needs_scale)
       return INVALID("%s, but a q of %s holds its own scales", needs_scale, format->name);
     if (call->cols % format->elements)
@@ -121,7 +148,7 @@ static normops_status check_quantized(Call *call, const normops_args *args) {
     return INVALID("q_scale is NULL, but a q of %s needs it", format->name);
   if (scale->dtype != NORMOPS_F32)
     return refuse_dtype("q_scale", scale->dtype, "NORMOPS_F32");
-  if (zero && args->q->dtype != NORMOPS_I8)
+  if (zero && format->scale_rule != SCALE_AND_ZERO_TENSOR)
     return INVALID("q_zero is given, but q is %s and not I8", format->name);
   if (zero && zero->dtype != NORMOPS_I8)
     return refuse_dtype("q_zero", zero->dtype, "NORMOPS_I8");
@@ -155,41 +182,40 @@ normops_status normops_check_forward(Call *call, const normops_args *given, Entr
   if (args.flags & NORMOPS_UNROUNDED_SUM && !args.residual_out)
     return INVALID("flags has NORMOPS_UNROUNDED_SUM, but there is no residual_out");
   start_call(call, args.kind, args.flags, args.eps, args.weight_offset, args.executor);
+  call->stages = stages_in(&args);
   TRY(normops_check_x(call, &args));
   TRY(check_quantized(call, &args));
   const Tensors tensors = {
       .roles = entry == ROW_CALL && args.residual ? fused_row_roles : forward_roles,
       .x = args.x,
-      .of = {[OP_X] = args.x,
-             [OP_RESIDUAL] = args.residual,
-             [OP_GATE] = args.gate,
-             [OP_WEIGHT] = args.weight,
-             [OP_BIAS] = args.bias,
-             [OP_S] = args.residual_out,
-             [OP_Y] = args.y,
-             [OP_MEAN] = args.mean,
-             [OP_VARIANCE] = args.variance,
-             [OP_RSTD] = args.rstd,
-             [OP_NORM] = args.norm,
-             [OP_Q] = args.q,
-             [OP_Q_SCALE] = args.q_scale,
-             [OP_Q_ZERO] = args.q_zero},
+      .of = {EACH_TENSOR(POINTER)},
       .written = BIT(OP_S) | BIT(OP_Y) | BIT(OP_RSTD) | BIT(OP_NORM) | BIT(OP_Q) |
                  (args.flags & NORMOPS_GIVEN_STATS ? 0 : BIT(OP_MEAN) | BIT(OP_VARIANCE)) |
                  (args.flags & NORMOPS_GIVEN_SCALE ? 0 : BIT(OP_Q_SCALE) | BIT(OP_Q_ZERO))};
   TRY(normops_check_tensors(call, &tensors));
   if (args.q && call->in_double)
     return UNSUPPORTED("q is given, but a tensor is F64 and the call therefore in double");
-  if (call->rows == 0 || call->cols == 0)
-    return NORMOPS_OK;
   call->rounding = rounding_of(call, args.x->dtype, args.q ? 0 : call->type[OP_Y]);
-  if (args.residual || args.flags & NORMOPS_GATE_FIRST) {
-    normops_place_s(call);
-  } else {
-    add_twin(call, OP_S, OP_X);
-    remove_operand(call, OP_X);
-  }
   return NORMOPS_OK;
+}
+
+/* Backward refuses every stage that its row does not say it has. What a later version might
+ * support is named before what can never be right. */
+static normops_status check_gradient_stages(const normops_args *args) {
+  const char *invalid = NULL;
+  EACH_BIT (stage, stages_in(args)) {
+    const StageRow *row = &stage_table[stage];
+    const char *operand = row->operands ? forward_roles[__builtin_ctz(row->operands)].name : NULL;
+    if (row->in_backward == NORMOPS_INVALID_ARGUMENT)
+      invalid = operand;
+    else if (row->in_backward != NORMOPS_OK)
+      return operand ? UNSUPPORTED("%s is given, which backward does not support", operand)
+                     : UNSUPPORTED("flags has %s, an activation, which backward does not support",
+                                   activation_name(args->flags));
+  }
+  return invalid ? INVALID("%s is given; backward takes x + %s as x, and no %s", invalid, invalid,
+                           invalid)
+                 : NORMOPS_OK;
 }
 
 static normops_status check_gradient_options(const normops_args *args, const normops_grads *grads) {
@@ -203,13 +229,7 @@ static normops_status check_gradient_options(const normops_args *args, const nor
                        "NORMOPS_FROZEN_STATS in grads.flags");
   if (frozen && !given)
     return INVALID("grads.flags has NORMOPS_FROZEN_STATS, but flags lacks NORMOPS_GIVEN_STATS");
-  if (args->gate || args->q)
-    return UNSUPPORTED("%s is given, which backward does not support", args->gate ? "gate" : "q");
-  if (args->flags & (NORMOPS_SILU | NORMOPS_SIGMOID))
-    return UNSUPPORTED("flags has %s, an activation, which backward does not support",
-                       args->flags & NORMOPS_SILU ? "NORMOPS_SILU" : "NORMOPS_SIGMOID");
-  if (args->residual)
-    return INVALID("residual is given; backward takes x + residual as x, and no residual");
+  TRY(check_gradient_stages(args));
   if (!grads->dy)
     return INVALID("dy is NULL");
   if (grads->dweight && !args->weight)
@@ -222,11 +242,12 @@ normops_status normops_check_backward(Call *call, const normops_args *given_args
   normops_args args;
   normops_grads grads;
   TRY(copy_versioned("args", &args, given_args, FIRST_ARGS_SIZE, sizeof args));
-  TRY(copy_versioned("grads", &grads, given_grads, sizeof grads, sizeof grads));
+  TRY(copy_versioned("grads", &grads, given_grads, FIRST_GRADS_SIZE, sizeof grads));
   TRY(check_gradient_options(&args, &grads));
   TRY(check_options(&args));
   start_call(call, args.kind, args.flags & (NORMOPS_L2_CLAMP | NORMOPS_GIVEN_STATS), args.eps,
              args.weight_offset, args.executor);
+  call->is_backward = true;
   TRY(normops_check_x(call, &args));
   const bool given = args.flags & NORMOPS_GIVEN_STATS;
   const Tensors tensors = {

@@ -16,8 +16,9 @@ normops_status normops_check_forward(Call *call, const normops_args *given, Entr
 normops_status normops_check_backward(Call *call, const normops_args *given_args,
                                       const normops_grads *given_grads);
 
-/* Release 1.0's normops_args ended here. */
+/* Where release 1.0's structs ended. Later ones only append fields, in whole pointers. */
 #define FIRST_ARGS_SIZE offsetof(normops_args, gate)
+#define FIRST_GRADS_SIZE (offsetof(normops_grads, dbias) + sizeof(void *))
 
 INLINE bool is_float_type(normops_dtype dtype) {
   return dtype >= NORMOPS_F32 && dtype <= NORMOPS_F64;
@@ -32,11 +33,15 @@ INLINE void start_call(Call *call, normops_kind kind, uint32_t flags, double eps
   call->eps = eps;
   call->weight_offset = weight_offset;
   call->executor = executor;
-  call->present = call->summed = 0;
+  call->parts = 0;
+  call->present = call->stages = call->summed = 0;
+  call->s_storage = S_IS_X;
   call->rounding = 0;
-  call->in_double = false;
+  call->is_backward = call->in_double = call->dense = false;
   call->returns_s = true;
-  memset(call->type, 0, sizeof call->type);
+  UNROLLED /* one memset of them all may become a slow string instruction */
+  for (size_t op = 0; op < sizeof call->type; op += 8)
+    memset(call->type + op, 0, 8);
 }
 
 #endif

@@ -1,3 +1,4 @@
+/* Recognizes dense rows in a tensor call. */
 #include "dense.h"
 
 /* In elements. A span of 0 means that the tensor is no such matrix. */
@@ -80,13 +81,21 @@ INLINE bool add_vector(Dense *dense, int op, const normops_tensor *tensor,
          add_parameter(dense, op, tensor->dtype, tensor->data, args->residual_out);
 }
 
+/* Whether a struct of any release sets only fields of the first, which are all that is known here.
+ */
+INLINE bool has_only_first_fields(const normops_args *args) {
+  uintptr_t later = args->struct_size < FIRST_ARGS_SIZE || args->struct_size % sizeof later;
+  for (size_t at = FIRST_ARGS_SIZE; at < args->struct_size && !later; at += sizeof later)
+    memcpy(&later, (const char *)args + at, sizeof later);
+  return !later;
+}
+
 INLINE bool has_plain_options(const normops_args *args) {
+  if (!has_only_first_fields(args))
+    return false;
   const uint32_t allowed =
       NORMOPS_ROUND_BEFORE_WEIGHT | (args->kind == NORMOPS_L2 ? NORMOPS_L2_CLAMP : 0);
-  return (args->struct_size == FIRST_ARGS_SIZE ||
-          (args->struct_size == sizeof *args && !args->gate && !args->q && !args->q_scale &&
-           !args->q_zero)) &&
-         args->kind >= NORMOPS_RMS && args->kind <= NORMOPS_L2 && !(args->flags & ~allowed) &&
+  return args->kind >= NORMOPS_RMS && args->kind <= NORMOPS_L2 && !(args->flags & ~allowed) &&
          is_valid_eps(args->eps) && (args->weight || args->weight_offset == 0) &&
          (args->residual || !args->residual_out) && !args->mean && !args->variance && !args->rstd &&
          !args->norm && !args->reserved && (!args->executor || args->executor->parallel_for);
@@ -106,7 +115,9 @@ bool normops_accept_dense(Call *call, const normops_args *args) {
   const Spacing spacing = measure(x, &rows);
   if (!spacing.span)
     return false;
-  Dense dense = {call, {0}};
+  Dense dense;
+  dense.call = call;
+  dense.end[OP_S] = 0;
   start_call(call, args->kind, args->flags, args->eps, args->weight_offset, args->executor);
   start_dense(call, rows, (size_t)x->shape[x->ndim - 1]);
   if (!add_matrix(&dense, OP_Y, args->y, x, spacing) || !add_inputs(&dense, args, spacing) ||
@@ -115,7 +126,9 @@ bool normops_accept_dense(Call *call, const normops_args *args) {
     return false;
   if (args->flags & NORMOPS_ROUND_BEFORE_WEIGHT)
     call->rounding = rounding_of(call, x->dtype, args->y->dtype);
-  if (args->residual && !args->residual_out)
-    normops_place_s(call);
+  if (args->residual) {
+    call->stages = BIT(RESIDUAL);
+    normops_choose_sum_storage(call);
+  }
   return true;
 }

@@ -1,53 +1,57 @@
-/* The entry points of the norms. Each enters the default floating-point modes, fills one Call, and
- * runs it. The work is out of line, as arithmetic could otherwise move past the change of modes. */
+/* The entry points of the norms. Each enters the default floating-point modes, fills a Call, has it
+ * planned, and runs the plan. The work is out of line, as arithmetic could otherwise move past the
+ * change of modes. */
 #include "dense.h"
 #include "run/run.h"
 
-/* A call without elements is left with no rows. */
-OUT_OF_LINE normops_status check_and_arrange(Call *call, const normops_args *args, Entry entry) {
-  TRY(normops_check_forward(call, args, entry));
-  if (call->cols == 0)
-    call->rows = 0;
-  if (call->rows > 0)
-    normops_arrange(call);
-  return NORMOPS_OK;
-}
-
 /* With no parts, all the rows run on the executor. */
-OUT_OF_LINE normops_status forward(Call *call, const normops_args *args, size_t part,
-                                   size_t parts) {
-  if (!normops_accept_dense(call, args))
-    TRY(check_and_arrange(call, args, parts ? PART_CALL : TENSOR_CALL));
-  if (parts)
-    normops_run_forward_part(call, part, parts);
-  else if (call->rows > 0)
-    normops_run_forward(call);
+INLINE void plan_and_run(Plan *plan, Call *call, const Kernels *tier, Caches caches, size_t part,
+                         size_t parts) {
+  call->parts = parts;
+  make_plan(plan, call, tier, caches);
+  if (!parts)
+    run_forward(plan);
+  else if (part < plan->split.tasks)
+    run_forward_task(plan, part);
+}
+
+OUT_OF_LINE normops_status forward(Plan *plan, Call *call, const normops_args *args, Entry entry,
+                                   size_t part, size_t parts) {
+  if (!normops_accept_dense(call, args)) {
+    TRY(normops_check_forward(call, args, entry));
+    normops_arrange(call);
+  }
+  plan_and_run(plan, call, normops_kernels(), normops_caches(), part, parts);
   return NORMOPS_OK;
 }
 
-normops_status normops_forward(const normops_args *args) {
+INLINE normops_status enter_forward(const normops_args *args, size_t part, size_t parts) {
   Call call;
+  Plan plan;
+  probe_for_workspace();
   call.caller_modes = enter_default_modes();
-  const normops_status status = forward(&call, args, 0, 0);
+  const normops_status status =
+      forward(&plan, &call, args, parts ? PART_CALL : TENSOR_CALL, part, parts);
   restore_modes(call.caller_modes);
   return status;
 }
+
+normops_status normops_forward(const normops_args *args) { return enter_forward(args, 0, 0); }
 
 normops_status normops_forward_part(const normops_args *args, size_t part, size_t parts) {
   if (part >= parts)
     return INVALID("part is %zu; it must be below parts, which is %zu", part, parts);
-  Call call;
-  call.caller_modes = enter_default_modes();
-  const normops_status status = forward(&call, args, part, parts);
-  restore_modes(call.caller_modes);
-  return status;
+  return enter_forward(args, part, parts);
 }
 
 OUT_OF_LINE normops_status backward(Call *call, const normops_args *args,
                                     const normops_grads *grads) {
-  size_t bytes = 0;
   TRY(normops_check_backward(call, args, grads));
-  if (normops_run_backward(call, &bytes))
+  normops_arrange(call);
+  Plan plan;
+  make_plan(&plan, call, normops_kernels(), normops_caches());
+  size_t bytes = 0;
+  if (normops_run_backward(&plan, &bytes))
     return NORMOPS_OK;
   normops_set_error("out of memory: dweight and dbias need %zu bytes of scratch", bytes);
   return NORMOPS_OUT_OF_MEMORY;
@@ -55,6 +59,9 @@ OUT_OF_LINE normops_status backward(Call *call, const normops_args *args,
 
 normops_status normops_backward(const normops_args *args, const normops_grads *grads) {
   Call call;
+  SummedGradient gradients[2];
+  call.gradients = gradients;
+  probe_for_workspace();
   call.caller_modes = enter_default_modes();
   const normops_status status = backward(&call, args, grads);
   restore_modes(call.caller_modes);
@@ -87,6 +94,8 @@ INLINE bool accept_row_call(Call *call, const RowCall *row) {
   if (row->fused) {
     add_rows(&dense, OP_X, dtype, row->x, cols, span);
     add_rows(&dense, OP_RESIDUAL, dtype, row->residual, cols, span);
+    call->stages = BIT(RESIDUAL);
+    call->s_storage = S_STORED;
   }
   return (!row->weight || add_parameter(&dense, OP_WEIGHT, dtype, row->weight, row->fused)) &&
          (!row->bias || add_parameter(&dense, OP_BIAS, dtype, row->bias, false));
@@ -94,8 +103,8 @@ INLINE bool accept_row_call(Call *call, const RowCall *row) {
 
 static int64_t as_extent(uint64_t count) { return count > INT64_MAX ? INT64_MAX : (int64_t)count; }
 
-/* Any other row call is checked as the tensor call that it stands for. */
-OUT_OF_LINE normops_status check_row_call(Call *call, RowCall row) {
+/* Any other row call runs as the tensor call that it stands for. */
+OUT_OF_LINE normops_status run_as_tensor_call(Plan *plan, Call *call, RowCall row) {
   const int64_t shape[] = {as_extent(row.rows), as_extent(row.cols)};
   const normops_tensor x = normops_dense(row.x, row.dtype, 2, shape), y = normops_like(&x, row.y);
   const normops_tensor residual = normops_like(&x, row.residual);
@@ -105,18 +114,23 @@ OUT_OF_LINE normops_status check_row_call(Call *call, RowCall row) {
   args.residual = args.residual_out = row.fused ? &residual : NULL;
   args.weight = row.weight ? &weight : NULL;
   args.bias = row.bias ? &bias : NULL;
-  return check_and_arrange(call, &args, ROW_CALL);
+  return forward(plan, call, &args, ROW_CALL, 0, 0);
 }
 
 INLINE normops_status row_call(RowCall row, double eps) {
   Call call;
+  Plan plan;
+  probe_for_workspace();
+  const Kernels *tier = normops_kernels();
+  const Caches caches = normops_caches();
   const FpModes own = enter_default_modes();
   volatile const double later = eps; /* or its check could trap before the change of modes */
   start_call(&call, row.kind, 0, later, 0, NULL);
-  const normops_status status =
-      accept_row_call(&call, &row) ? NORMOPS_OK : check_row_call(&call, row);
-  if (status == NORMOPS_OK && call.rows > 0)
-    normops_run_forward(&call);
+  normops_status status = NORMOPS_OK;
+  if (USUALLY(accept_row_call(&call, &row)))
+    plan_and_run(&plan, &call, tier, caches, 0, 0);
+  else
+    status = run_as_tensor_call(&plan, &call, row);
   restore_modes(own);
   return status;
 }

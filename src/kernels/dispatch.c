@@ -15,10 +15,10 @@ EACH_TIER(DECLARE)
 static const Tier tiers[] = {EACH_TIER(LIST)};
 
 static _Atomic uint32_t l1_bytes = 48 << 10;
-static _Atomic bool fetches_best_alone, has_slow_l3, has_crowded_l3;
+static _Atomic bool skip_prefetch, has_slow_l3, has_crowded_l3;
 
 Caches normops_caches(void) {
-  return (Caches){l1_bytes, fetches_best_alone, has_slow_l3, has_crowded_l3};
+  return (Caches){l1_bytes, skip_prefetch, has_slow_l3, has_crowded_l3};
 }
 
 /* Records what the caches are like, and returns how many tiers the CPU can run. */
@@ -27,7 +27,7 @@ static size_t examine_cpu(void) {
   const Cpu cpu = normops_detect_cpu();
   if (cpu.l1_bytes)
     l1_bytes = cpu.l1_bytes;
-  fetches_best_alone = cpu.is_zen_4;
+  skip_prefetch = cpu.is_zen_4;
   has_slow_l3 = cpu.is_xeon;
   has_crowded_l3 = cpu.is_xeon && cpu.level == AVX512_WITHOUT_BF16; /* Skylake to Ice Lake */
   return smaller((size_t)cpu.level + 1, sizeof tiers / sizeof tiers[0]);

@@ -16,9 +16,9 @@ void normops_use_tier(const Kernels *kernels);
 /* What the CPU's caches are like. It is known once a tier is chosen, and must not affect bits. */
 typedef struct {
   uint32_t l1_bytes;
-  bool fetches_best_alone; /* distant prefetches slow its own fetching from memory */
-  bool has_slow_l3;        /* so data needs prefetching as soon as it leaves L2 */
-  bool has_crowded_l3;     /* many cores share a small one, so y leaves it sooner */
+  bool skip_prefetch;  /* distant prefetches slow its own fetching from memory */
+  bool has_slow_l3;    /* so data needs prefetching as soon as it leaves L2 */
+  bool has_crowded_l3; /* many cores share a small one, so y leaves it sooner */
 } Caches;
 
 Caches normops_caches(void);

@@ -5,6 +5,7 @@
 #define NORMOPS_KERNELS_H
 
 #include "platform/compiler.h"
+#include "stages/table.h"
 #include <normops.h>
 
 enum operand {
@@ -31,17 +32,8 @@ INLINE size_t dtype_size(normops_dtype dtype) {
   return sizes[dtype]; /* 0 for an absent operand */
 }
 
-/* The elementwise operations that go before or after a norm, from OP_S to OP_Y. */
-typedef enum {
-  CONVERT,
-  ADD_OFFSET,
-  ADD_RESIDUAL,
-  GATE,
-  SILU_GATE,
-  SIGMOID_GATE,
-  SILU,
-  SIGMOID,
-} Stage;
+/* A stage's kernel goes from OP_S to OP_Y. This is where it takes its second operand, if any. */
+INLINE int second_operand(Operation operation) { return operation == ADD ? OP_RESIDUAL : OP_GATE; }
 
 enum { ANY_ROUNDING = 255 };
 
@@ -49,9 +41,9 @@ enum { ANY_ROUNDING = 255 };
 typedef struct {
   uint8_t type[TYPED_OPERANDS]; /* a dtype, or 0 for an operand that it does not take */
   uint8_t rounding;             /* the dtype that z is rounded to, or ANY_ROUNDING for the tile's */
-  uint8_t stage;
-  bool mean;
-  bool offset;
+  uint8_t operation;            /* of a stage */
+  bool mean;                    /* it sums d too, or shifts z by the mean */
+  bool offset;                  /* it adds the tile's offset to the weight */
   bool uniform;   /* weight and bias, or a stage's second operand, have one value for each line */
   bool recentred; /* the sums are of d = s * scale - centre, and not of s */
   bool across;    /* each element of a line has its own scales or sums, and not each line */
@@ -90,7 +82,7 @@ enum plane {
   MEAN_GZ = VARIANCE,
 };
 
-enum { PLANE_BYTES = 1024, MAX_BATCH = PLANE_BYTES / sizeof(float) };
+enum { PLANES = G_SUM + 1, PLANE_BYTES = 1024, MAX_BATCH = PLANE_BYTES / sizeof(float) };
 
 INLINE char *plane(const char *planes, int which) {
   return (char *)planes + (ptrdiff_t)which * PLANE_BYTES;
@@ -98,6 +90,7 @@ INLINE char *plane(const char *planes, int which) {
 
 INLINE size_t sum_count(const Recipe *recipe) { return recipe->type[OP_DY] ? 4 : 1 + recipe->mean; }
 
+/* A bit for each row of a batch. */
 typedef struct {
   uint64_t words[MAX_BATCH / 64];
 } RowSet;
@@ -106,12 +99,14 @@ typedef struct {
 #define MIN_SQUARES 0x1p-700
 #define MAX_SQUARES 0x1p900
 
-/* Those that hold for a whole call. */
+/* Values that are the same for every row of a call: norm is
+ * max(sqrt(squares * per_element - drift^2 + added_eps), clamp_eps). */
 typedef struct {
   double per_element, added_eps, clamp_eps;
   bool mean;
 } Constants;
 
+/* A kernel's arguments: `lines` lines of `length` contiguous elements of each operand. */
 typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
@@ -160,10 +155,11 @@ typedef struct {
   uint32_t above, below;
 } Range;
 
+/* q, q_scale or q_zero. */
 typedef struct {
   char *data;             /* NULL if absent */
   ptrdiff_t stride, step; /* bytes to the next line; to the next block, or element of q */
-} Places;
+} StridedOutput;
 
 enum { BLOCKS_SLACK = 4 * CACHE_LINE };
 
@@ -172,19 +168,28 @@ typedef struct {
   float *values; /* may be overwritten, and so may BLOCKS_SLACK bytes after them */
   size_t lines, blocks, block_length;
   const Range *range; /* of the whole block, if this is a part */
-  Places q, scale, zero;
+  StridedOutput q, scale, zero;
   bool given;
 } Blocks;
 
+/* The loops that suit a tier, for plan/tuning.c. */
+typedef struct {
+  bool four_rows;        /* its output kernels gain from being given four rows at once */
+  bool distant_prefetch; /* its pipelines gain from prefetching two pages ahead */
+  bool separate_add;     /* a fused add from memory is faster if sums and output take turns */
+} Preferences;
+
+/* A tier's kernels for one kind of lanes. */
 typedef struct Kernels {
   const char *name;
   normops_dtype real;
   size_t real_size, lanes;
-  bool one_register; /* holds all the logical lanes */
-  bool streams;
+  Preferences prefers;
+  bool streams; /* it has stores that bypass the cache */
   const Kernel *lists[KERNEL_LISTS];
   const struct Kernels *in_float, *in_double;
-  const Pipeline *(*find_pipeline)(const Recipe *recipe); /* NULL if there is none */
+  const Pipeline *pipelines;
+  const Pipeline *(*find_pipeline)(const Recipe *recipe); /* NULL if none suits this tier */
 
   /* Folds the lanes that the sum along some lines left, `count` for each, into planes of sums. */
   void (*fold)(const char *lanes, size_t lines, size_t count, char *sums);

@@ -1,3 +1,4 @@
+/* Arranges a checked call. */
 #include "call.h"
 
 /* A y of the working type holds s exactly, which spares computing it twice. It must lie as x does,
@@ -5,7 +6,7 @@
 static bool y_can_hold_s(const Call *call) {
   if (call->type[OP_Y] != working_type(call) || has_flag(call, NORMOPS_GIVEN_STATS))
     return false;
-  const unsigned read_later = PARAMETERS | (has_flag(call, NORMOPS_GATE_FIRST) ? 0 : BIT(OP_GATE));
+  const unsigned read_later = PARAMETERS | operands_of(call->stages & AFTER_NORM);
   EACH_BIT (op, call->present & read_later)
     if (call->data[op] == call->data[OP_Y])
       return false;
@@ -17,12 +18,49 @@ static bool y_can_hold_s(const Call *call) {
   return true;
 }
 
-void normops_place_s(Call *call) {
+void normops_choose_sum_storage(Call *call) {
   call->returns_s = takes(call, OP_S);
-  if (call->type[OP_S] == working_type(call))
-    call->flags &= ~NORMOPS_UNROUNDED_SUM;
-  if (!takes(call, OP_S) && y_can_hold_s(call))
+  if (!(call->stages & BEFORE_NORM)) {
+    call->s_storage = S_IS_X;
+    add_twin(call, OP_S, OP_X);
+    remove_operand(call, OP_X);
+  } else if (call->returns_s) {
+    const bool rounds = call->type[OP_S] != working_type(call);
+    call->s_storage = rounds && has_flag(call, NORMOPS_UNROUNDED_SUM) ? S_STORED_LAST : S_STORED;
+  } else if (y_can_hold_s(call)) {
+    call->s_storage = S_STORED;
     add_twin(call, OP_S, OP_Y);
+  } else {
+    call->s_storage = S_RECOMPUTED;
+  }
+}
+
+/* Makes dweight or dbias describe its sums, unless each of its elements has only one term. */
+static void redirect_to_sums(Call *call, int op) {
+  SummedGradient *gradient = &call->gradients[op - OP_DWEIGHT];
+  *gradient = (SummedGradient){.start = call->share_size, .count = 1, .dtype = call->type[op]};
+  ptrdiff_t strides_of_sums[NORMOPS_MAX_DIMS] = {0};
+  Span *span = gradient->spans;
+  for (int axis = call->ndim - 1; axis >= 0; axis--) {
+    const size_t extent = call->axes[axis].extent;
+    const ptrdiff_t stride = call->axes[axis].stride[op];
+    if (!stride)
+      continue;
+    if (span->count && (size_t)stride != (size_t)span->to * span->count)
+      span++;
+    if (!span->count)
+      *span = (Span){1, stride, (ptrdiff_t)gradient->count * element_size(call, op)};
+    span->count *= extent;
+    strides_of_sums[axis] = (ptrdiff_t)(gradient->count * sizeof(double));
+    gradient->count *= extent;
+  }
+  if (gradient->count == call->rows * call->cols)
+    return;
+  for (int axis = 0; axis < call->ndim; axis++)
+    call->axes[axis].stride[op] = strides_of_sums[axis];
+  call->type[op] = NORMOPS_F64;
+  call->summed |= BIT(op);
+  call->share_size += round_up(gradient->count, CACHE_LINE / sizeof(double));
 }
 
 /* Subtracting one sends a stride of 0 outermost. */
@@ -80,6 +118,16 @@ static void lead_with_long_axis(Call *call) {
 }
 
 void normops_arrange(Call *call) {
+  call->share_size = 0;
+  EACH_BIT (op, call->present & PARAMETER_GRADIENTS)
+    redirect_to_sums(call, op);
+  if (call->cols == 0)
+    call->rows = 0;
+  if (call->rows == 0)
+    return;
+  if (takes(call, OP_X))
+    normops_choose_sum_storage(call);
+
   Axis own[NORMOPS_MAX_DIMS];
   const unsigned all = BIT(call->ndim) - 1;
   memcpy(own, call->axes, (size_t)call->ndim * sizeof own[0]);
@@ -88,5 +136,4 @@ void normops_arrange(Call *call) {
   call->kept_axes = call->ndim;
   lead_with_long_axis(call);
   append_axes(call, own, all & call->normalized);
-  call->dense = false;
 }

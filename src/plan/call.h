@@ -1,29 +1,13 @@
-/* The one description of a checked call, which every entry point fills and every pass reads. */
-#ifndef NORMOPS_CALL_H
-#define NORMOPS_CALL_H
+/* A checked call: what the user asked for. Every entry point fills one, and a plan is made of it.
+ */
+#ifndef NORMOPS_PLAN_CALL_H
+#define NORMOPS_PLAN_CALL_H
 
-#include "kernels/kernels.h"
+#include "kernels/copy.h"
 #include "platform/fp_modes.h"
-#include <math.h>
+#include "stages.h"
 
-/* The operands that no tile has. OP_ROW is no tensor: its strides count a batch's rows. */
-enum {
-  OP_ROW = TILE_OPERANDS,
-  OP_MEAN,
-  OP_VARIANCE,
-  OP_RSTD,
-  OP_NORM,
-  OP_Q,
-  OP_Q_SCALE,
-  OP_Q_ZERO,
-  OPERANDS,
-};
-
-enum {
-  STATISTICS = BIT(OP_MEAN) | BIT(OP_VARIANCE) | BIT(OP_RSTD) | BIT(OP_NORM),
-  PARAMETER_GRADIENTS = BIT(OP_DWEIGHT) | BIT(OP_DBIAS),
-  MAX_AXES = NORMOPS_MAX_DIMS + 1, /* a call has at least one of each sort */
-};
+enum { MAX_AXES = NORMOPS_MAX_DIMS + 1 }; /* a call has a kept axis and a normalized one at least */
 
 /* Strides are in bytes, and 0 where an operand does not vary. On the normalized axis, those of
  * q_scale and q_zero go from block to block. */
@@ -32,20 +16,39 @@ typedef struct {
   ptrdiff_t stride[OPERANDS];
 } Axis;
 
+/* Where the passes find s, the values that are normalized. */
+typedef enum {
+  S_IS_X,        /* no stage comes before the norm, and OP_S is x */
+  S_STORED,      /* the first pass computes it into OP_S: residual_out, or else y */
+  S_RECOMPUTED,  /* every pass computes it from OP_X */
+  S_STORED_LAST, /* likewise, and the last pass also rounds it into OP_S */
+} SumStorage;
+
+/* How dweight or dbias gets from its sums, dense doubles in a share of scratch, to the caller. */
+typedef struct {
+  size_t start, count;          /* in doubles */
+  normops_dtype dtype;          /* the caller's */
+  Span spans[NORMOPS_MAX_DIMS]; /* innermost first, from dense elements of that type */
+} SummedGradient;
+
 /* An absent operand has a type of 0, and its data and strides are not set. */
 typedef struct {
   normops_kind kind;
   uint32_t flags;
   double eps, weight_offset;
   const normops_executor *executor;
+  size_t parts; /* of normops_forward_part, or 0 */
   FpModes caller_modes;
   unsigned present; /* a bit for each operand */
-  unsigned summed;  /* of dweight and dbias, those that stand for running sums in double */
-  uint8_t type[OPERANDS];
+  unsigned stages;  /* a bit for each Stage */
+  unsigned summed;  /* of dweight and dbias, those whose type and strides describe their sums */
+  SumStorage s_storage;
   normops_dtype rounding; /* of z, or 0 */
+  bool is_backward;
   bool in_double;
   bool returns_s; /* there is a residual_out */
   bool dense;     /* one axis of contiguous rows, whose parameters are the same for all */
+  uint8_t type[(OPERANDS + 7) / 8 * 8];
   char *data[OPERANDS];
   size_t rows, cols;
   size_t block_length; /* of q */
@@ -54,10 +57,14 @@ typedef struct {
   int ndim, kept_axes;
   unsigned normalized; /* a bit for each of x's axes */
   Axis axes[MAX_AXES];
+  /* Backward's. A share is whole cache lines of doubles, so that no two have one in common. */
+  size_t share_size;
+  SummedGradient *gradients; /* room for two, which the entry point provides */
 } Call;
 
 INLINE bool takes(const Call *call, int op) { return has_bit(call->present, op); }
 INLINE bool has_flag(const Call *call, uint32_t flags) { return (call->flags & flags) != 0; }
+INLINE bool has_stage(const Call *call, Stage stage) { return has_bit(call->stages, (int)stage); }
 INLINE ptrdiff_t element_size(const Call *call, int op) {
   return (ptrdiff_t)dtype_size(call->type[op]);
 }
@@ -65,11 +72,8 @@ INLINE normops_dtype working_type(const Call *call) {
   return call->in_double ? NORMOPS_F64 : NORMOPS_F32;
 }
 
-/* s is OP_S if that is x or a residual_out which the first pass stores. Otherwise every pass
- * computes it from OP_X. */
-INLINE bool keeps_s(const Call *call) {
-  return takes(call, OP_S) && !has_flag(call, NORMOPS_UNROUNDED_SUM);
-}
+/* Whether the passes after the first read s from OP_S. */
+INLINE bool keeps_s(const Call *call) { return call->s_storage <= S_STORED; }
 
 /* The operand whose layout decides the order of a row's additions. */
 INLINE int source_of_s(const Call *call) { return keeps_s(call) ? OP_S : OP_X; }
@@ -81,13 +85,8 @@ INLINE normops_dtype rounding_of(const Call *call, normops_dtype x, normops_dtyp
                                                                                        : 0;
 }
 
-INLINE Stage gate_stage(const Call *call) {
-  return has_flag(call, NORMOPS_SILU)      ? SILU_GATE
-         : has_flag(call, NORMOPS_SIGMOID) ? SIGMOID_GATE
-                                           : GATE;
-}
-
-/* A NaN's payload must not reach a rounding to bf16. */
+/* weight_offset in the working type. A NaN loses its payload, which a rounding to bf16 could turn
+ * into an infinity. */
 INLINE double working_offset(const Call *call) {
   const double offset = call->weight_offset;
   return isnan(offset) ? NAN : call->in_double ? offset : (float)offset;
@@ -107,10 +106,12 @@ INLINE void remove_operand(Call *call, int op) {
   call->type[op] = 0;
 }
 
-/* Decides where a forward call's s is kept, if it is computed from x. */
-void normops_place_s(Call *call);
+/* Sets s_storage, for a call whose x is OP_X and whose residual_out, if any, is OP_S. */
+void normops_choose_sum_storage(Call *call);
 
-/* Sorts and merges the axes of a call that has elements. */
+/* Brings a call on x's own axes into the form that plans are made of: s has its storage, dweight
+ * and dbias stand for their sums, and the axes are sorted and merged. A call without elements is
+ * left with no rows. */
 void normops_arrange(Call *call);
 
 #endif

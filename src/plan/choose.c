@@ -1,3 +1,4 @@
+/* Prices each listed recipe by the strips that it would need, and takes the cheapest. */
 #include "choose.h"
 
 /* Roughly, in loads and stores for each register. */
@@ -16,9 +17,9 @@ static int cost_of_parameter(const Recipe *have, const Recipe *wanted, int op, n
 }
 
 static int cost_of(const Recipe *have, const Recipe *wanted, normops_dtype real) {
-  if (have->across != wanted->across || have->stage != wanted->stage || have->mean < wanted->mean ||
-      have->recentred < wanted->recentred || have->uniform > wanted->uniform ||
-      have->offset > wanted->offset ||
+  if (have->across != wanted->across || have->operation != wanted->operation ||
+      have->mean < wanted->mean || have->recentred < wanted->recentred ||
+      have->uniform > wanted->uniform || have->offset > wanted->offset ||
       (have->rounding != wanted->rounding && !(wanted->rounding && have->rounding == ANY_ROUNDING)))
     return IMPOSSIBLE;
   int cost = NEEDLESS * (have->mean - wanted->mean + have->recentred - wanted->recentred);
@@ -47,5 +48,6 @@ const Kernel *normops_choose(const Kernel *list, const Recipe *wanted, normops_d
       best = list;
     }
   }
+  ASSERT(best); /* every list has recipes on reals, which can serve any call */
   return best;
 }

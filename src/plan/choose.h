@@ -4,11 +4,26 @@
 
 #include "kernels/kernels.h"
 
-/* NULL if the list does not have that very recipe. */
-INLINE const Kernel *find_kernel(const Kernel *list, const Recipe *recipe) {
-  for (; list->run; list++)
-    if (is_same_recipe(&list->recipe, recipe))
+INLINE uint64_t types_of(const Recipe *recipe) {
+  uint64_t types = 0;
+  UNROLLED
+  for (int op = 0; op < TYPED_OPERANDS; op++)
+    types |= (uint64_t)recipe->type[op] << 8 * op;
+  return types;
+}
+
+/* NULL if the list does not have that very recipe. memcmp would stall on one that was just stored
+ * byte by byte, for a tenth of a small call. */
+INLINE const Kernel *find_kernel(const Kernel *list, const Recipe *wanted) {
+  _Static_assert(sizeof(Recipe) == sizeof(uint64_t) + 8, "a new field must be compared too");
+  for (const uint64_t types = types_of(wanted); list->run; list++) {
+    const Recipe *have = &list->recipe;
+    if (types_of(have) == types && have->mean == wanted->mean && have->offset == wanted->offset &&
+        have->rounding == wanted->rounding && have->operation == wanted->operation &&
+        have->uniform == wanted->uniform && have->recentred == wanted->recentred &&
+        have->across == wanted->across && have->streams == wanted->streams)
       return list;
+  }
   return NULL;
 }
 
@@ -17,13 +32,15 @@ INLINE const Kernel *find_kernel(const Kernel *list, const Recipe *recipe) {
  * `uniform` is wanted if the operands allow it. */
 const Kernel *normops_choose(const Kernel *list, const Recipe *wanted, normops_dtype real);
 
-/* The stage that converts between reals and another type. */
+/* The kernel that converts between reals and another type. */
 INLINE const Kernel *find_conversion(const Kernels *kernels, normops_dtype from, normops_dtype to,
-                                     Stage stage) {
+                                     Operation operation) {
   const Kernel *kernel = kernels->lists[STAGES];
   while (kernel->recipe.type[OP_S] != from || kernel->recipe.type[OP_Y] != to ||
-         kernel->recipe.stage != stage)
+         kernel->recipe.operation != operation) {
     kernel++;
+    ASSERT(kernel->run);
+  }
   return kernel;
 }
 

@@ -1,10 +1,11 @@
+/* Finds the lines of a pass from the strides of its operands. */
 #include "route.h"
 
 enum {
-  MIN_LINE = 16,         /* shorter lines are joined into longer ones, */
-  MIN_ALONE = 256,       /* and these too, where that costs nothing for each line */
-  MIN_SHARING_LINES = 8, /* which repay laying out a line's scales and parameters */
-  MIN_SEGMENT = 32,      /* shorter ones do not repay a fold of their own */
+  MIN_LINE = 16,         /* shorter lines are joined into longer ones */
+  MIN_ALONE = 256,       /* lines shorter than this are joined if many then share their scales */
+  MIN_SHARING_LINES = 8, /* this many repay laying out a line's scales and parameters */
+  MIN_SEGMENT = 32,      /* shorter runs of a row do not repay a fold of their own */
   MIN_PIXEL_STRIDE = 16, /* closer pixels have too few channels to fill a register */
 };
 
@@ -120,13 +121,13 @@ static void route_across(Route *route, const Call *call, size_t rows, int first,
 typedef struct {
   enum { WHOLE_ROW, BY_SEGMENT, BY_CHANNEL } order;
   int pixel_axis, pixel_axes; /* the first after the group's, and how many one stride covers */
-} Layout;
+} RowLayout;
 
-static Layout layout_of(const Call *call) {
+static RowLayout layout_of(const Call *call) {
   enum { MIN_GROUP_ALONE = 8, MAX_GROUP_ACROSS = PLANE_BYTES / sizeof(double) };
   const int s = source_of_s(call);
   const size_t size = (size_t)element_size(call, s);
-  Layout layout = {WHOLE_ROW, call->kept_axes, 0};
+  RowLayout layout = {WHOLE_ROW, call->kept_axes, 0};
   const size_t group = take_axes(call, &layout.pixel_axis, call->ndim, s, (ptrdiff_t)size);
   int after = layout.pixel_axis;
   if (after == call->ndim || magnitude(call->axes[after].stride[s]) < MIN_PIXEL_STRIDE * size)
@@ -141,15 +142,20 @@ static Layout layout_of(const Call *call) {
 bool normops_sums_go_across(const Call *call, size_t lanes) {
   if (call->dense)
     return call->cols <= lanes;
-  const Layout layout = layout_of(call);
+  const RowLayout layout = layout_of(call);
   return layout.order == BY_CHANNEL || (layout.order == WHOLE_ROW && call->cols <= lanes);
 }
 
+bool normops_sums_go_by_group(const Call *call) {
+  const RowLayout layout = layout_of(call);
+  return layout.order == BY_CHANNEL && layout.pixel_axis > call->kept_axes;
+}
+
 void normops_route_sums(Route *route, const Call *call, size_t rows, size_t lanes,
-                        unsigned operands) {
+                        unsigned operands, unsigned maybe_uniform) {
   if (route_dense(route, call, rows))
     return;
-  const Layout layout = layout_of(call);
+  const RowLayout layout = layout_of(call);
   const int first = call->kept_axes, pixel_axis = layout.pixel_axis;
   int end = layout.order == BY_SEGMENT ? pixel_axis : call->ndim;
   if (layout.order == BY_CHANNEL) {
@@ -161,13 +167,11 @@ void normops_route_sums(Route *route, const Call *call, size_t rows, size_t lane
     route->narrow = true;
     return;
   }
-  /* A segment with one weight, or one residual, need not load it. But an s that the caller gets is
-   * summed as the plain norm would sum it. */
-  const int op = takes(call, OP_DY) ? OP_WEIGHT : OP_RESIDUAL;
-  int uniform_end = first;
-  if (takes(call, op) && !(op == OP_RESIDUAL && call->returns_s) &&
-      take_axes(call, &uniform_end, pixel_axis, op, 0) >= MIN_SEGMENT)
-    end = uniform_end;
+  EACH_BIT (op, maybe_uniform & call->present) {
+    int uniform_end = first;
+    if (take_axes(call, &uniform_end, pixel_axis, op, 0) >= MIN_SEGMENT)
+      end = uniform_end;
+  }
   route_along(route, call, rows, end, operands);
 }
 
@@ -227,13 +231,13 @@ static bool should_join(const Route *route, const Call *call, int next, size_t l
 }
 
 void normops_route_output(Route *route, const Call *call, size_t rows, unsigned operands,
-                          int anchor) {
+                          int anchor, bool keeps_rows) {
   if (route_dense(route, call, rows))
     return;
   append_normalized(route, call, call->kept_axes, call->ndim);
   append(route, rows, call->axes[0].stride);
   int element_axes = 1;
-  if (!takes(call, OP_Q)) { /* whose blocks lie along the one normalized axis */
+  if (!keeps_rows) {
     sort_and_merge(route, operands, anchor);
     while (should_join(route, call, element_axes, extent_of(route->axes, element_axes), operands,
                        anchor))

@@ -1,4 +1,5 @@
-/* The sizes were measured on AMD Zen 3, 4 and 5 and on Intel Ice Lake. */
+/* Chooses the size of a batch, and whether to pipeline, prefetch and stream. The sizes were
+ * measured on AMD Zen 3, 4 and 5 and on Intel Ice Lake. */
 #include "tuning.h"
 #include "route.h"
 
@@ -14,18 +15,19 @@ enum {
   L2_BATCH_BYTES = 128 << 10, /* 16-bit rows are bound by arithmetic even from L2 */
   FAR_16_BIT_BATCH_BYTES = 32 << 10,
   AHEAD_BYTES = 8192,      /* less does not cover memory's latency, */
-  AVX2_AHEAD_BYTES = 3072, /* but with AVX2, whole pages slow rows of whole pages by 15% */
+  NEAR_AHEAD_BYTES = 3072, /* but with AVX2, whole pages slow rows of whole pages by 15% */
   PAGE_BYTES = 4096,
   MIN_ROWS_SHARING_SUMS = 16, /* they share one update of dweight and dbias */
   MIN_PIPELINE_ROWS = 6,
-  ABREAST_ROWS = 4,
+  FOUR_ROWS = 4,
 };
 
 /* What the choices below look at. */
 typedef struct {
   const Call *call;
   Caches caches;
-  bool one_register, is_16_bit, is_fused, in_place, gapless;
+  Preferences prefers;
+  bool is_16_bit, is_fused, in_place, gapless;
   bool converts; /* y or the weight has another type, which several rows can share the cost of */
   bool is_short, has_whole_rounds; /* a pipeline prefetches and streams only in rounds */
   size_t row_bytes;                /* that the first pass reads */
@@ -48,13 +50,10 @@ static size_t interleaving_step(const Call *call) {
 bool normops_rows_interleave(const Call *call) { return interleaving_step(call) != 0; }
 
 /* Such a batch takes a page from each pixel, or less if that lets L2 hold it. */
-static size_t interleaved_rows(const Shape *shape, size_t step) {
+static size_t interleaved_rows(const Shape *shape, size_t step, bool is_read_once) {
   const size_t most = (PAGE_BYTES + step - 1) / step, least = (most + 3) / 4;
   const size_t fitting = (L2_BATCH_BYTES >> (least == 1)) / shape->row_bytes;
-  return has_flag(shape->call, NORMOPS_GIVEN_STATS) && !takes(shape->call, OP_DY)
-             ? larger(fitting, most)
-         : fitting >= least || least == 1 ? fitting
-                                          : most;
+  return is_read_once ? larger(fitting, most) : fitting >= least || least == 1 ? fitting : most;
 }
 
 /* A third of L1 leaves room for y and the parameters. */
@@ -70,25 +69,25 @@ static bool crowds_l1(const Shape *shape) {
                   shape->row_bytes + (takes(call, OP_WEIGHT) + takes(call, OP_BIAS)) * call->cols);
 }
 
-/* Lets wide rows go abreast, and so share their parameters. */
-static size_t at_least_abreast(const Shape *shape, size_t batch_bytes) {
-  const bool can = shape->one_register && shape->row_bytes <= L2_BATCH_BYTES / ABREAST_ROWS;
-  return can ? larger(batch_bytes, ABREAST_ROWS * shape->row_bytes) : batch_bytes;
+/* Lets wide rows go four at a time, and so share their parameters. */
+static size_t at_least_four_rows(const Shape *shape, size_t batch_bytes) {
+  const bool can = shape->prefers.four_rows && shape->row_bytes <= L2_BATCH_BYTES / FOUR_ROWS;
+  return can ? larger(batch_bytes, FOUR_ROWS * shape->row_bytes) : batch_bytes;
 }
 
 /* Rows too wide for a pipeline to hold two of them in L1. Returns the size of a batch. */
 static size_t tune_wide(Tuning *tuning, const Shape *shape, size_t batch_bytes) {
-  tuning->far = false;
+  tuning->past_cache = false;
   tuning->sum_ahead = 0;
   if (takes(shape->call, OP_BIAS))
-    return at_least_abreast(shape, batch_bytes);
+    return at_least_four_rows(shape, batch_bytes);
   tuning->pipeline.alternates = true;
   tuning->pipeline.lag = 1;
   return batch_bytes;
 }
 
-/* A pipeline gains 1.2 to 1.4x for rows in L2. 16-bit rows have the choice of going abreast. */
-static size_t tune_near(Tuning *tuning, const Shape *shape) {
+/* A pipeline gains 1.2 to 1.4x for rows in L2. 16-bit rows can also go four at a time. */
+static size_t tune_in_cache(Tuning *tuning, const Shape *shape) {
   const size_t batch_bytes =
       shape->is_16_bit || shape->converts ? L2_BATCH_BYTES : shape->caches.l1_bytes / 2;
   const size_t run = shape->call->axes[0].extent, run_bytes = run * shape->row_bytes;
@@ -108,20 +107,22 @@ static void tune_streamed(Tuning *tuning, const Shape *shape) {
   if (shape->has_whole_rounds && is_aligned) {
     tuning->pipeline.streams = true;
     const bool is_light = !shape->is_16_bit && call->kind != NORMOPS_LAYER;
-    tuning->pipeline.ahead = shape->one_register ? AHEAD_BYTES : AVX2_AHEAD_BYTES >> is_light;
-    tuning->pipeline.lag = shape->is_16_bit ? 3 : !shape->one_register || !crowds_l1(shape);
-  } else if (shape->caches.fetches_best_alone && shape->row_bytes <= PAGE_BYTES) {
+    tuning->pipeline.ahead =
+        shape->prefers.distant_prefetch ? AHEAD_BYTES : NEAR_AHEAD_BYTES >> is_light;
+    tuning->pipeline.lag =
+        shape->is_16_bit ? 3 : !shape->prefers.distant_prefetch || !crowds_l1(shape);
+  } else if (shape->caches.skip_prefetch && shape->row_bytes <= PAGE_BYTES) {
     /* There a pipeline that does not stream is up to twice as fast as batches that do. */
     tuning->pipeline.lag = !(shape->is_16_bit && shape->is_short);
   }
 }
 
-static size_t tune_far(Tuning *tuning, const Shape *shape) {
+static size_t tune_past_cache(Tuning *tuning, const Shape *shape) {
   const Call *call = shape->call;
   const size_t row_bytes = shape->row_bytes;
   size_t batch_bytes = shape->caches.l1_bytes / 3;
   if (shape->is_16_bit && !shape->is_short)
-    batch_bytes = takes(call, OP_WEIGHT) ? at_least_abreast(shape, FAR_16_BIT_BATCH_BYTES)
+    batch_bytes = takes(call, OP_WEIGHT) ? at_least_four_rows(shape, FAR_16_BIT_BATCH_BYTES)
                                          : FAR_16_BIT_BATCH_BYTES;
   /* The sum would leave memory idle. It fetches y, or else more of s. */
   if (!shape->is_fused && !tuning->stream && keeps_s(call) &&
@@ -133,24 +134,24 @@ static size_t tune_far(Tuning *tuning, const Shape *shape) {
   if (!tuning->sum_ahead)
     tuning->sum_ahead = shape->is_fused ? AHEAD_BYTES / 2 : 2 * AHEAD_BYTES;
 
-  const bool prefetches = shape->one_register && shape->has_whole_rounds &&
+  const bool prefetches = shape->prefers.distant_prefetch && shape->has_whole_rounds &&
                           shape->bytes >= MIN_MIXED_BYTES && shape->bytes <= MAX_MIXED_BYTES;
   if (tuning->stream) {
     tune_streamed(tuning, shape);
   } else if (shape->is_16_bit) {
     tuning->pipeline.lag = !shape->is_fused ? 0 : shape->has_whole_rounds ? 3 : 1;
     tuning->pipeline.ahead = shape->has_whole_rounds ? AHEAD_BYTES : 0;
-  } else if (shape->is_fused && !shape->one_register) {
+  } else if (shape->is_fused && shape->prefers.separate_add) {
     tuning->pipeline.alternates = true;
     tuning->pipeline.lag = 1;
   } else if (lag_for(shape, shape->is_fused ? row_bytes + row_bytes / 2 : row_bytes) ||
              /* Wide RMS rows gain up to 1.4x there by the steady fetching. */
-             (prefetches && shape->caches.fetches_best_alone && !shape->in_place &&
+             (prefetches && shape->caches.skip_prefetch && !shape->in_place &&
               call->kind == NORMOPS_RMS)) {
     tuning->pipeline.lag = 1; /* with the passes close, one stream of fetches serves both */
     tuning->pipeline.streams = prefetches && !shape->is_fused && call->weight_offset == 0;
     tuning->pipeline.ahead = prefetches ? AHEAD_BYTES : 0;
-  } else if (shape->bytes < CACHED_BYTES && (shape->is_fused || shape->caches.fetches_best_alone)) {
+  } else if (shape->bytes < CACHED_BYTES && (shape->is_fused || shape->caches.skip_prefetch)) {
     return tune_wide(tuning, shape, batch_bytes);
   }
   return batch_bytes;
@@ -167,51 +168,67 @@ static size_t gradient_rows(const Shape *shape) {
   return larger(L2_BATCH_BYTES / shape->row_bytes, share ? sharing : 1);
 }
 
-static Shape shape_of(const Call *call, Caches caches, bool one_register, size_t real_size) {
+/* `inputs` is how many tensors of x's shape the first pass reads. */
+static Shape shape_of(const Call *call, const Kernels *kernels, Caches caches, size_t inputs) {
   const int s = source_of_s(call);
-  const size_t size = (size_t)element_size(call, s), lanes = CACHE_LINE / real_size;
-  Shape shape = {.call = call, .caches = caches, .one_register = one_register};
+  const size_t size = (size_t)element_size(call, s), lanes = kernels->lanes;
+  Shape shape = {.call = call, .caches = caches, .prefers = kernels->prefers};
   shape.is_16_bit = size == 2;
   EACH_BIT (op, call->present & (BIT(OP_Y) | PARAMETERS))
     shape.converts |= call->type[op] != call->type[s];
-  shape.is_fused = takes(call, OP_X);
-  EACH_BIT (op, takes(call, OP_Y) ? call->present & (BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL) |
-                                                     BIT(OP_BIAS) | BIT(OP_GATE))
-                                  : 0)
+  shape.is_fused = call->s_storage != S_IS_X;
+  EACH_BIT (op, takes(call, OP_Y) ? call->present & ELEMENTWISE & ~BIT(OP_Y) : 0)
     shape.in_place |= call->data[op] == call->data[OP_Y];
   shape.gapless = (size_t)call->axes[0].stride[s] == call->cols * size;
   shape.is_short = call->cols < MIN_BLOCKED_TERMS * lanes;
   shape.has_whole_rounds = !shape.is_short && (call->cols & (ACCUMULATORS * lanes - 1)) == 0;
-  shape.row_bytes = call->cols * size << (shape.is_fused || takes(call, OP_DY));
+  shape.row_bytes = call->cols * size * inputs;
   shape.bytes = (uint64_t)call->rows * shape.row_bytes;
   return shape;
 }
 
-void normops_tune(Tuning *tuning, const Call *call, Caches caches, bool one_register,
-                  size_t real_size) {
-  const Shape shape = shape_of(call, caches, one_register, real_size);
+static bool is_past_cache(const Shape *shape) {
+  const uint64_t near_bytes = shape->is_fused ? NEAR_FUSED_BYTES : NEAR_BYTES;
+  return shape->bytes > near_bytes >> shape->caches.has_slow_l3;
+}
+
+/* A number of rows near the wanted one that the planes hold, and that fills whole registers. */
+static size_t fit_batch(const Call *call, const Kernels *kernels, size_t rows, bool interleaves) {
+  const bool goes_across = normops_sums_go_across(call, kernels->lanes);
+  rows = smaller(larger(rows, 1), goes_across ? plane_rows(kernels) : MAX_ROWS_ALONG);
+  if (interleaves && rows >= call->axes[0].extent)
+    return rows;
+  return rows > 16                          ? round_down(rows, 16)
+         : rows > FOUR_ROWS && !interleaves ? round_down(rows, FOUR_ROWS)
+                                            : rows;
+}
+
+void normops_tune_forward(Tuning *tuning, const Call *call, const Kernels *kernels, Caches caches) {
+  const Shape shape = shape_of(call, kernels, caches, call->s_storage == S_IS_X ? 1 : 2);
   const size_t step = interleaving_step(call);
   const uint64_t all_bytes = (uint64_t)call->rows * call->cols *
                              (size_t)(element_size(call, OP_S) + element_size(call, OP_X) +
                                       element_size(call, OP_RESIDUAL) + element_size(call, OP_Y));
-  *tuning =
-      (Tuning){.far = shape.bytes > (uint64_t)(shape.is_fused ? NEAR_FUSED_BYTES : NEAR_BYTES) >>
-                      caches.has_slow_l3};
+  *tuning = (Tuning){.past_cache = is_past_cache(&shape)};
   /* In place, y is in the cache already. */
   tuning->stream = all_bytes >= (uint64_t)CACHED_BYTES >> caches.has_crowded_l3 &&
-                   takes(call, OP_Y) && !shape.in_place && !step && !takes(call, OP_DY);
-  size_t rows;
-  if (step)
-    rows = interleaved_rows(&shape, step);
-  else if (takes(call, OP_DY)) /* dweight's bits depend on this, so the machine has no say */
-    rows = gradient_rows(&shape);
-  else
-    rows = (tuning->far ? tune_far(tuning, &shape) : tune_near(tuning, &shape)) / shape.row_bytes;
-  const bool goes_across = normops_sums_go_across(call, CACHE_LINE / real_size);
-  rows = smaller(larger(rows, 1), goes_across ? PLANE_BYTES / real_size : MAX_ROWS_ALONG);
-  tuning->batch_rows = rows > 16                      ? round_down(rows, 16)
-                       : rows > ABREAST_ROWS && !step ? round_down(rows, ABREAST_ROWS)
-                                                      : rows;
-  if (step && rows >= call->axes[0].extent)
-    tuning->batch_rows = rows;
+                   takes(call, OP_Y) && !shape.in_place && !step;
+  const size_t rows = step ? interleaved_rows(&shape, step, has_flag(call, NORMOPS_GIVEN_STATS))
+                      : tuning->past_cache ? tune_past_cache(tuning, &shape) / shape.row_bytes
+                                           : tune_in_cache(tuning, &shape) / shape.row_bytes;
+  tuning->batch_rows = fit_batch(call, kernels, rows, step);
+  tuning->stream &= kernels->streams;
+}
+
+/* dweight's bits depend on the batches, so the machine has no say in their size. */
+void normops_tune_backward(Tuning *tuning, const Call *call, const Kernels *kernels,
+                           Caches caches) {
+  const Shape shape = shape_of(call, kernels, caches, 2);
+  const size_t step = interleaving_step(call);
+  size_t rows = step ? interleaved_rows(&shape, step, false) : gradient_rows(&shape);
+  /* Groups that are summed across have four totals each beside their spread scales. */
+  if (normops_sums_go_by_group(call))
+    rows = smaller(rows, plane_rows(kernels) / 2);
+  *tuning = (Tuning){.batch_rows = fit_batch(call, kernels, rows, step),
+                     .past_cache = is_past_cache(&shape)};
 }

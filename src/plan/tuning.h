@@ -7,15 +7,15 @@
 #include "kernels/dispatch.h"
 
 typedef struct {
-  size_t batch_rows;
-  bool far;            /* the data is beyond L2, so a pass prefetches for the next one */
-  bool stream;         /* y goes past the cache */
   uintptr_t sum_ahead; /* as a Tile's `ahead`, for the first pass over whole rows */
+  uint16_t batch_rows;
+  bool past_cache; /* the data is beyond L2, so a pass prefetches for the next one */
+  bool stream;     /* y is stored without being cached */
   struct {
-    size_t lag;   /* rows from the one being written to the one being summed; 0 for no pipeline */
+    uint8_t lag;  /* rows from the one being written to the one being summed; 0 for no pipeline */
     bool streams; /* as in its Recipe */
     bool alternates; /* these two as in its Tile */
-    uintptr_t ahead;
+    uint16_t ahead;
   } pipeline;
 } Tuning;
 
@@ -25,9 +25,13 @@ enum { MAX_ROWS_ALONG = 64 };
 /* L1 holds this much input, so neither batches nor a pipeline have any waits to hide. */
 enum { SMALL_BYTES = 32 << 10 };
 
-/* `one_register` is the tier's, and real_size that of the lanes in use. */
-void normops_tune(Tuning *tuning, const Call *call, Caches caches, bool one_register,
-                  size_t real_size);
+/* How many rows a plane holds. */
+INLINE size_t plane_rows(const Kernels *kernels) {
+  return PLANE_BYTES / CACHE_LINE * kernels->lanes;
+}
+
+void normops_tune_forward(Tuning *tuning, const Call *call, const Kernels *kernels, Caches caches);
+void normops_tune_backward(Tuning *tuning, const Call *call, const Kernels *kernels, Caches caches);
 
 /* Whether rows share cache lines, as columns and channels-last groups do. */
 bool normops_rows_interleave(const Call *call);

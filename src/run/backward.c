@@ -1,172 +1,126 @@
-/* The rows are cut into partitions by their layout alone. Each sums its own share of dweight and
- * dbias in doubles, and the shares are merged in order, whoever made them. */
-#include "gradient.h"
+/* Backward: for each batch, find its rows' scales and the means of g, and then write the gradients.
+ * Each task sums its own share of dweight and dbias in doubles. The shares are merged in order,
+ * whichever thread made them. */
 #include "platform/memory.h"
-#include "run.h"
+#include "steps.h"
 #include "tasks.h"
-#include "walk.h"
 
-enum { MAX_PARTITIONS = 32, SUMS_PER_LINE = CACHE_LINE / sizeof(double) };
+/* Whether a row that its lanes have doubts about needs wider ones. Doubles hold all that floats can
+ * give, unless frozen statistics make z absurd. A row whose s has a NaN has nothing left to lose,
+ * but for a frozen one's dx. */
+static bool needs_more_range(const Batch *batch, size_t row, bool frozen) {
+  const double squares = get(batch, SQUARES, row);
+  if (!has_double_lanes(batch))
+    return true;
+  if (batch->call->in_double)
+    return frozen || isfinite(squares);
+  return frozen && !(sqrt(squares) * get(batch, RSTD, row) < 0x1p500);
+}
 
-/* dweight or dbias, as the caller has it, and the place of its sums in a share. */
+static void find_means_of_g(Batch *batch, bool frozen) {
+  RowSet doubtful = {{0}};
+  batch->kernels->coefficients(batch->rows.planes, batch->rows.count, batch->call->cols,
+                               &batch->row_plan->constants, frozen, &doubtful);
+  EACH_ROW (row, &doubtful, batch->rows.count)
+    if (needs_more_range(batch, row, frozen))
+      add_row(&batch->hard, row);
+}
+
+static void run_batch(Batch *batch) {
+  const bool frozen = has_flag(batch->call, NORMOPS_GIVEN_STATS);
+  if (frozen)
+    normops_take_given(batch);
+  normops_sum(batch); /* if frozen, only to see that all is within range */
+  if (!frozen && scale_rows(batch))
+    normops_review(batch);
+  find_means_of_g(batch, frozen);
+  EACH_RANGE (first, end, &batch->hard, batch->rows.count) {
+    Rows ordinary;
+    normops_select_rows(&ordinary, batch, first, end - first);
+    normops_write_gradients(batch, &ordinary);
+  }
+  if (has_double_lanes(batch)) { /* there are no wider ones to redo these in */
+    EACH_ROW (row, &batch->hard, batch->rows.count)
+      normops_write_extended(batch, row);
+    batch->hard = (RowSet){{0}};
+  }
+}
+
 typedef struct {
-  char *data;
-  normops_dtype dtype;
-  size_t start, count;
-  size_t extent[NORMOPS_MAX_DIMS];
-  ptrdiff_t stride[NORMOPS_MAX_DIMS];
-} Gradient;
-
-typedef struct {
-  const Call *call;
-  const Kernels *kernels;
-  size_t partitions, grain;
-  double *scratch;
-  size_t share_size; /* whole cache lines, so that no two shares have one in common */
-  int ndim;
-  Gradient gradients[2];
+  const Plan *plan;
+  double *scratch; /* the shares, or NULL if nothing is summed */
 } Job;
 
-/* Makes an operand describe its sums, dense doubles, unless each has only one term. */
-static void redirect_to_sums(Job *job, Call *call, int op) {
-  Gradient *gradient = &job->gradients[op - OP_DWEIGHT];
-  *gradient = (Gradient){call->data[op], call->type[op], job->share_size, 1, {0}, {0}};
-  for (int axis = 0; axis < call->ndim; axis++) {
-    gradient->stride[axis] = call->axes[axis].stride[op];
-    gradient->extent[axis] = gradient->stride[axis] ? call->axes[axis].extent : 1;
-    gradient->count *= gradient->extent[axis];
-  }
-  if (gradient->count == call->rows * call->cols)
-    return;
-  size_t stride = sizeof(double);
-  for (int axis = call->ndim - 1; axis >= 0; stride *= gradient->extent[axis--])
-    call->axes[axis].stride[op] = gradient->stride[axis] ? (ptrdiff_t)stride : 0;
-  call->type[op] = NORMOPS_F64;
-  call->summed |= BIT(op);
-  job->share_size += round_up(gradient->count, SUMS_PER_LINE);
+static double *share_of(const Job *job, size_t task) {
+  const size_t share = smaller(task, job->plan->split.shares - 1);
+  return job->scratch ? job->scratch + share * job->plan->ordinary.call->share_size : NULL;
 }
 
-static void run_partition(const Job *job, size_t partition, size_t share) {
-  char *sums[2] = {NULL, NULL};
-  if (job->scratch) {
-    double *own = job->scratch + share * job->share_size;
-    memset(own, 0, job->share_size * sizeof *own);
-    EACH_BIT (op, job->call->summed)
-      sums[op - OP_DWEIGHT] = (char *)(own + job->gradients[op - OP_DWEIGHT].start);
-  }
-  const size_t rows = job->call->rows;
-  normops_run_rows(
-      job->call, job->kernels, part_start(rows, job->partitions, partition, job->grain),
-      part_start(rows, job->partitions, partition + 1, job->grain), normops_backward_step, sums);
-}
-
-static void run_own_partition(const void *job, size_t index) { run_partition(job, index, index); }
-
-/* Interleaved rows are cut in whole pixels, or else in enough of each that little of what is
- * fetched goes to waste: halving 512 bytes of columns costs one thread up to 1.5x. */
-static size_t partition_grain(const Call *call) {
-  enum { PAGE_BYTES = 4096, LEAST_OF_COLUMNS = 1024, LEAST_OF_GROUPS = 256 };
-  const size_t run = call->axes[0].extent, step = magnitude(call->axes[0].stride[OP_S]);
-  if (!normops_rows_interleave(call))
-    return 1;
-  if (step == 0 || (call->rows > run && run * step <= PAGE_BYTES))
-    return run;
-  const size_t least = step == (size_t)element_size(call, OP_S)
-                           ? LEAST_OF_COLUMNS
-                           : smaller(larger(run / 2 * step, LEAST_OF_GROUPS), LEAST_OF_COLUMNS);
-  return smaller(run, (least + step - 1) / step);
-}
-
-static void count_partitions(Job *job) {
-  const Call *call = job->call;
-  const size_t elements = call->rows * call->cols;
-  job->grain = partition_grain(call);
-  size_t most =
-      smaller(smaller(MAX_PARTITIONS, call->rows / job->grain), elements / MIN_TASK_ELEMENTS);
-  if (job->share_size) {
-    /* Clearing and merging a share costs a row or two, so only the first few may be small. */
-    const size_t terms = elements / job->share_size;
-    most = smaller(most, terms >= 128 ? terms / 64 : smaller(2, terms / 8));
-  }
-  for (job->partitions = 1; 2 * job->partitions <= most;) /* a power of two suits most teams */
-    job->partitions *= 2;
-}
-
-static bool run_partitions(Job *job, size_t *scratch_bytes) {
-  count_partitions(job);
-  const bool threaded = thread_count(job->call) > 1 && job->partitions > 1;
-  const size_t shares = threaded ? job->partitions : smaller(job->partitions, 2);
-  if (__builtin_mul_overflow(job->share_size, shares * sizeof(double), scratch_bytes))
-    *scratch_bytes = round_down(SIZE_MAX, CACHE_LINE);
-  if (*scratch_bytes && !(job->scratch = allocate_lines(*scratch_bytes)))
-    return false;
-  if (threaded)
-    run_tasks(job->call, (Tasks){run_own_partition, job}, job->partitions);
-  for (size_t partition = 0; partition < job->partitions; partition++) {
-    const size_t share = smaller(partition, shares - 1);
-    if (!threaded)
-      run_partition(job, partition, share);
-    if (share > 0 && job->scratch) {
-      const Accumulation merge = {job->scratch,
-                                  NULL,
-                                  (char *)(job->scratch + share * job->share_size),
-                                  job->share_size,
-                                  1,
-                                  1,
-                                  1,
-                                  1};
-      job->kernels->in_double->accumulate(&merge);
-    }
-  }
-  return true;
-}
-
-static void copy_piece(const Batch *batch, Piece *piece) {
-  (void)batch;
-  normops_store(piece, OP_Y, fetch(piece, OP_S));
-}
-
-/* Writes a gradient from its sums, or from zeros, as the one row of a call that only converts. */
-OUT_OF_LINE void write_gradient(const Job *job, const Gradient *gradient, Call *call) {
-  static const double zero = 0;
-  call->present = BIT(OP_S) | BIT(OP_Y);
-  call->summed = call->flags = 0;
-  call->type[OP_S] = NORMOPS_F64;
-  call->type[OP_Y] = (uint8_t)gradient->dtype;
-  call->ndim = job->ndim;
-  call->normalized = ~0U;
-  call->cols = gradient->count;
-  size_t stride = job->scratch ? sizeof(double) : 0;
-  for (int axis = job->ndim - 1; axis >= 0; stride *= gradient->extent[axis--])
-    call->axes[axis] = (Axis){gradient->extent[axis],
-                              {[OP_S] = (ptrdiff_t)stride, [OP_Y] = gradient->stride[axis]}};
-  normops_arrange(call);
-
+OUT_OF_LINE void run_backward_task(const void *job_pointer, size_t task) {
+  const Job *job = job_pointer;
   Workspace workspace;
-  const Rows row = {
-      .data = {[OP_S] = job->scratch ? (char *)(job->scratch + gradient->start) : (char *)&zero,
-               [OP_Y] = gradient->data},
-      .count = 1};
-  Pass pass = {.call = call, .kernels = job->kernels->in_double};
-  normops_route_output(&pass.route, call, 1, call->present, OP_Y);
-  normops_reach(&pass, OP_S, NORMOPS_F64, false);
-  normops_reach_output(&pass, OP_Y, false);
-  normops_lay_out(&pass, workspace.bytes, &workspace,
-                  (Limits){1, SIZE_MAX, CACHE_LINE, SIZE_MAX, false, 0});
-  walk(NULL, &pass, &row, copy_piece);
+  Batch batch;
+  normops_start_task(&batch, job->plan, task, &workspace);
+  batch.share = share_of(job, task);
+  if (batch.share)
+    memset(batch.share, 0, batch.call->share_size * sizeof(double));
+  while (normops_next_batch(&batch))
+    run_batch(&batch);
 }
 
-bool normops_run_backward(Call *call, size_t *scratch_bytes) {
-  Job job = {.call = call, .kernels = kernels_for(call), .ndim = call->ndim};
-  EACH_BIT (op, call->present & PARAMETER_GRADIENTS)
-    redirect_to_sums(&job, call, op);
-  if (call->rows && call->cols && call->present & (BIT(OP_DX) | PARAMETER_GRADIENTS)) {
-    normops_arrange(call);
-    if (!run_partitions(&job, scratch_bytes))
-      return false;
+static void run_and_merge_tasks(const Job *job) {
+  const Plan *plan = job->plan;
+  const Call *call = plan->ordinary.call;
+  if (plan->split.threaded)
+    run_tasks(call, (Tasks){run_backward_task, job}, plan->split.tasks);
+  for (size_t task = 0; task < plan->split.tasks; task++) {
+    if (!plan->split.threaded)
+      run_backward_task(job, task);
+    const Accumulation merge = {
+        job->scratch, NULL, (char *)share_of(job, task), call->share_size, 1, 1, 1, 1};
+    if (task > 0 && job->scratch)
+      plan->ordinary.kernels->in_double->accumulate(&merge);
   }
+}
+
+/* Rounds a gradient's sums where they lie, and copies them out. Without sums it writes zeros. */
+OUT_OF_LINE void write_summed_gradient(const Job *job, int op) {
+  enum { BOX_SPANS = 3 };
+  static const double zero = 0;
+  const Call *call = job->plan->ordinary.call;
+  SummedGradient gradient = call->gradients[op - OP_DWEIGHT];
+  const Lines sums = {job->scratch ? (char *)(job->scratch + gradient.start) : (char *)&zero, 0};
+  if (job->scratch)
+    normops_convert(job->plan->ordinary.kernels->in_double, sums, gradient.dtype, sums, NORMOPS_F64,
+                    1, gradient.count);
+  size_t boxes = 1;
+  for (int axis = 0; axis < NORMOPS_MAX_DIMS; axis++) {
+    Span *span = &gradient.spans[axis];
+    *span = (Span){larger(span->count, 1), span->to, job->scratch ? span->from : 0};
+    boxes *= axis < BOX_SPANS ? 1 : span->count;
+  }
+  const Span *spans = gradient.spans;
+  for (size_t number = 0; number < boxes; number++) {
+    Box box = {call->data[op], sums.data, {spans[0], spans[1], spans[2]}};
+    for (size_t axis = BOX_SPANS, rest = number; rest > 0; rest /= spans[axis++].count) {
+      box.to += (ptrdiff_t)(rest % spans[axis].count) * spans[axis].to;
+      box.from += (ptrdiff_t)(rest % spans[axis].count) * spans[axis].from;
+    }
+    normops_copy(&box, dtype_size(gradient.dtype), false);
+  }
+}
+
+bool normops_run_backward(const Plan *plan, size_t *scratch_bytes) {
+  const Call *call = plan->ordinary.call;
+  Job job = {plan, NULL};
+  if (__builtin_mul_overflow(call->share_size, plan->split.shares * sizeof(double), scratch_bytes))
+    *scratch_bytes = round_down(SIZE_MAX, CACHE_LINE);
+  if (*scratch_bytes && !(job.scratch = allocate_lines(*scratch_bytes)))
+    return false;
+  if (plan->path != EMPTY)
+    run_and_merge_tasks(&job);
   EACH_BIT (op, call->summed)
-    write_gradient(&job, &job.gradients[op - OP_DWEIGHT], call);
+    write_summed_gradient(&job, op);
   free_lines(job.scratch);
   return true;
 }

@@ -1,22 +1,55 @@
+/* Finds each batch's rows in the tensors, and switches between ordinary and hard rows. */
 #include "batch.h"
 
-static void use_kernels(Batch *batch, const Kernels *kernels) {
-  batch->kernels = batch->sum.kernels = batch->sum_again.kernels = batch->output.kernels = kernels;
-  batch->direct.known = false;
-  batch->sum.rows = batch->sum_again.rows = batch->output.rows = 0;
+static void use_row_plan(Batch *batch, const RowPlan *row_plan, DirectKernels direct) {
+  batch->row_plan = row_plan;
+  batch->kernels = row_plan->kernels;
+  batch->direct = direct;
 }
 
-void normops_start_batches(Batch *batch, const Call *call, const Kernels *kernels,
-                           Workspace *workspace) {
-  batch->call = batch->sum.call = batch->sum_again.call = batch->output.call = call;
-  use_kernels(batch, kernels);
+void normops_start_task(Batch *batch, const Plan *plan, size_t task, Workspace *workspace) {
+  const Call *call = plan->ordinary.call;
+  batch->plan = plan;
+  batch->call = call;
+  use_row_plan(batch, &plan->ordinary, plan->direct);
   batch->workspace = workspace;
+  batch->share = NULL;
   batch->rows.planes = workspace->bytes;
-  batch->constants = constants_of(call);
-  batch->is_redo = batch->had_doubts = false;
-  batch->sums = NULL;
-  normops_tune(&batch->tuning, call, normops_caches(), kernels->one_register, kernels->real_size);
-  batch->tuning.stream &= kernels->streams;
+  batch->rows.count = 0;
+  batch->position = part_start(call->rows, plan->split.tasks, task, plan->split.grain);
+  batch->end = part_start(call->rows, plan->split.tasks, task + 1, plan->split.grain);
+  batch->hard = (RowSet){{0}};
+  batch->had_doubts = false;
+  batch->other_sums.kind = batch->other_last_pass.kind = NO_PASS;
+}
+
+bool normops_next_batch(Batch *batch) {
+  size_t next = batch->position + batch->rows.count;
+  if (RARELY(!is_empty(&batch->hard))) {
+    ASSERT(!has_double_lanes(batch));
+    batch->redo.rows = batch->hard;
+    batch->redo.position = next = batch->position;
+    batch->redo.count = batch->rows.count;
+    batch->hard = (RowSet){{0}};
+    batch->hard_plan = plan_hard_rows(&batch->plan->ordinary);
+    use_row_plan(batch, &batch->hard_plan, (DirectKernels){NULL, NULL, NULL});
+  }
+  if (RARELY(batch->row_plan == &batch->hard_plan)) {
+    const size_t start = batch->redo.position, count = batch->redo.count;
+    const size_t first = next_row(&batch->redo.rows, true, next - start, count);
+    if (first < count) {
+      normops_find_rows(batch, start + first,
+                        start + next_row(&batch->redo.rows, false, first, count));
+      return true;
+    }
+    next = start + count;
+    batch->had_doubts = true;
+    use_row_plan(batch, &batch->plan->ordinary, batch->plan->direct);
+  }
+  if (next == batch->end)
+    return false;
+  normops_find_rows(batch, next, batch->end);
+  return true;
 }
 
 void normops_find_rows(Batch *batch, size_t position, size_t end) {
@@ -27,17 +60,15 @@ void normops_find_rows(Batch *batch, size_t position, size_t end) {
   EACH_BIT (op, call->present & ~call->summed)
     batch->rows.data[op] = call->data[op] + (ptrdiff_t)index * kept->stride[op];
   EACH_BIT (op, call->summed)
-    batch->rows.data[op] = batch->sums[op - OP_DWEIGHT] + (ptrdiff_t)index * kept->stride[op];
+    batch->rows.data[op] = (char *)(batch->share + call->gradients[op - OP_DWEIGHT].start) +
+                           (ptrdiff_t)index * kept->stride[op];
   for (size_t rest = position; ++kept != call->axes + call->kept_axes;) {
     rest /= kept[-1].extent;
     EACH_BIT (op, call->present)
       batch->rows.data[op] += (ptrdiff_t)(rest % kept->extent) * kept->stride[op];
   }
   batch->position = position;
-  batch->rows.count = smaller(batch->run, batch->tuning.batch_rows);
-  if (call->cols <= batch->kernels->lanes &&
-      batch->rows.count > batch->kernels->lanes) /* narrow rows go in whole registers */
-    batch->rows.count &= ~(batch->kernels->lanes - 1);
+  batch->rows.count = batch_size(batch->row_plan, batch->run);
   batch->rows.recentred = false;
 }
 
@@ -50,56 +81,10 @@ void normops_select_rows(Rows *rows, const Batch *batch, size_t first, size_t co
 }
 
 void normops_pad_planes(const Batch *batch, int first, int count) {
-  const size_t rows = batch->rows.count, end = round_up(rows, batch->kernels->lanes);
+  const size_t rows = batch->rows.count, lanes = batch->kernels->lanes;
   for (int which = first; which < first + count; which++) {
-    void *values = plane(batch->rows.planes, which);
-    if (batch->kernels->real == NORMOPS_F64)
-      for (size_t row = rows; row < end; row++)
-        ((double *)values)[row] = ((double *)values)[rows - 1];
-    else
-      for (size_t row = rows; row < end; row++)
-        ((float *)values)[row] = ((float *)values)[rows - 1];
+    const double last = get(batch, which, rows - 1);
+    for (size_t row = rows; row & (lanes - 1); row++)
+      put(batch, which, row, last);
   }
-}
-
-/* The batch itself serves, as the stack has no room for a second one. */
-void normops_redo_rows(Batch *batch, const RowSet *hard, BatchStep *step) {
-  const Kernels *kernels = batch->kernels;
-  const Tuning tuning = batch->tuning;
-  const size_t position = batch->position, count = batch->rows.count;
-  use_kernels(batch, kernels->in_double);
-  batch->is_redo = true;
-  batch->tuning.batch_rows = smaller(count, PLANE_BYTES / sizeof(double));
-  batch->tuning.pipeline.lag = 0;
-  batch->tuning.stream = false;
-  EACH_RANGE (first, end, hard, true, count) {
-    for (size_t row = first; row < end; row += batch->rows.count) {
-      RowSet none = {{0}}; /* double lanes finish every row */
-      normops_find_rows(batch, position + row, position + end);
-      step(batch, &none);
-    }
-  }
-  use_kernels(batch, kernels);
-  batch->is_redo = false;
-  batch->had_doubts = true;
-  batch->tuning = tuning;
-  batch->position = position;
-  batch->rows.count = count;
-}
-
-void normops_run_rows(const Call *call, const Kernels *kernels, size_t first, size_t end,
-                      BatchStep *step, char *const *sums) {
-  Workspace workspace;
-  Batch batch;
-  normops_start_batches(&batch, call, kernels, &workspace);
-  batch.sums = sums;
-  for (size_t row = first; row < end; row = batch.position + batch.rows.count) {
-    RowSet hard = {{0}};
-    normops_find_rows(&batch, row, end);
-    step(&batch, &hard);
-    if (!is_empty(&hard))
-      normops_redo_rows(&batch, &hard, step);
-  }
-  if (batch.tuning.stream)
-    kernels->fence();
 }

@@ -1,70 +1,77 @@
-/* Takes a range of rows a cache-sized batch at a time. Forward and backward share all of this but
- * the step that a batch takes. */
-#ifndef NORMOPS_BATCH_H
-#define NORMOPS_BATCH_H
+/* Takes a task through its rows, a batch at a time. Forward and backward are loops over these. */
+#ifndef NORMOPS_RUN_BATCH_H
+#define NORMOPS_RUN_BATCH_H
 
-#include "pass.h"
-#include "plan/tuning.h"
+#include "piece.h"
+#include "plan/plan.h"
+#include "row_set.h"
 
 typedef struct {
+  const Plan *plan;
+  const RowPlan *row_plan; /* the plan's ordinary one, or hard_plan */
   const Call *call;
-  const Kernels *kernels;
+  const Kernels *kernels; /* row_plan's */
+  DirectKernels direct;   /* none for hard rows */
   Workspace *workspace;
-  char *const *sums;
-  Constants constants;
-  Tuning tuning;
+  double *share; /* of the sums of dweight and dbias */
+
   Rows rows;
-  size_t position; /* the number of its first row */
-  size_t run;      /* rows from there on that lie at even strides, as far as they are ours */
-  bool is_redo;    /* of rows that float lanes could not be trusted with; any s is stored already */
-  bool had_doubts; /* about the last batch, which foretells more */
+  size_t position, end; /* the numbers of its first row, and of the row after the task's last */
+  size_t run;           /* how many of the task's rows lie at even strides from its first on */
+  RowSet hard;          /* the rows that its lanes cannot be trusted with */
+  bool had_doubts;      /* about a row of the last batch, which foretells more */
+
+  /* While hard rows are redone: which they are, among which rows. */
+  RowPlan hard_plan;
   struct {
-    bool known;
-    const Kernel *sum, *output; /* NULL unless they take all operands as they lie */
-    const Pipeline *pipeline;
-  } direct; /* forward's, for whole rows */
-  Pass sum, sum_again, output;
+    RowSet rows;
+    size_t position, count;
+  } redo;
+  Pass other_sums, other_last_pass; /* see pass_for */
 } Batch;
 
-/* Finishes batch->rows, but for the hard ones, which it adds to an empty set. It may move on within
- * the run, and leave other rows in their place. */
-typedef void BatchStep(Batch *batch, RowSet *hard);
+void normops_start_task(Batch *batch, const Plan *plan, size_t task, Workspace *workspace);
 
-void normops_start_batches(Batch *batch, const Call *call, const Kernels *kernels,
-                           Workspace *workspace);
+/* Moves on to the next rows, or returns false. The hard rows that a batch has left come next, in
+ * batches with double lanes. */
+bool normops_next_batch(Batch *batch);
 
 /* Points the batch at its rows from `position` on, up to `end`. */
 void normops_find_rows(Batch *batch, size_t position, size_t end);
 
-/* Takes the step on the hard rows again, with double lanes. */
-void normops_redo_rows(Batch *batch, const RowSet *hard, BatchStep *step);
-
-/* `sums` has the data of dweight and dbias, for those that the call sums. */
-void normops_run_rows(const Call *call, const Kernels *kernels, size_t first, size_t end,
-                      BatchStep *step, char *const *sums);
-
 /* Some of a batch's rows. */
 void normops_select_rows(Rows *rows, const Batch *batch, size_t first, size_t count);
 
-INLINE Constants constants_of(const Call *call) {
-  const bool clamps = has_flag(call, NORMOPS_L2_CLAMP);
-  return (Constants){call->kind == NORMOPS_L2 ? 1 : 1 / (double)(ptrdiff_t)call->cols,
-                     clamps ? 0 : call->eps, clamps ? call->eps : 0, call->kind == NORMOPS_LAYER};
+/* The plan has the passes of a full batch of ordinary rows. Rows that are fewer, doubtful or hard
+ * get a pass planned for them, which is kept in `other` for the next such rows. */
+INLINE const Pass *pass_for(const Batch *batch, const Pass *planned, Pass *other, PassKind kind,
+                            size_t rows) {
+  if (USUALLY(pass_fits(planned, batch->row_plan, kind, rows)))
+    return planned;
+  if (!pass_fits(other, batch->row_plan, kind, rows))
+    normops_plan_pass(other, batch->row_plan, kind, rows);
+  return other;
 }
 
-INLINE double value_in(const Kernels *kernels, const char *planes, int which, size_t row) {
-  const void *values = plane(planes, which);
-  return kernels->real == NORMOPS_F64 ? ((const double *)values)[row]
-                                      : ((const float *)values)[row];
+INLINE const Pass *last_pass_for(Batch *batch, PassKind kind, const Rows *rows) {
+  return pass_for(batch, &batch->plan->last_pass, &batch->other_last_pass, kind, rows->count);
+}
+
+INLINE bool has_double_lanes(const Batch *batch) { return batch->kernels->real == NORMOPS_F64; }
+
+/* A row's value in one of the planes. */
+INLINE double value_in(const Batch *batch, const Rows *rows, int which, size_t row) {
+  const void *values = plane(rows->planes, which);
+  return has_double_lanes(batch) ? ((const double *)values)[row] : ((const float *)values)[row];
 }
 
 INLINE double get(const Batch *batch, int which, size_t row) {
-  return value_in(batch->kernels, batch->rows.planes, which, row);
+  return value_in(batch, &batch->rows, which, row);
 }
 
 INLINE void put(const Batch *batch, int which, size_t row, double value) {
   void *values = plane(batch->rows.planes, which);
-  if (batch->kernels->real == NORMOPS_F64)
+  if (has_double_lanes(batch))
     ((double *)values)[row] = value;
   else
     ((float *)values)[row] = (float)value;
@@ -72,33 +79,5 @@ INLINE void put(const Batch *batch, int which, size_t row, double value) {
 
 /* Kernels take whole registers of rows, so those past the last get its values in some planes. */
 void normops_pad_planes(const Batch *batch, int first, int count);
-
-INLINE void add_row(RowSet *set, size_t row) { set->words[row / 64] |= (uint64_t)1 << row % 64; }
-INLINE void remove_row(RowSet *set, size_t row) {
-  set->words[row / 64] &= ~((uint64_t)1 << row % 64);
-}
-INLINE bool is_empty(const RowSet *set) {
-  return !(set->words[0] | set->words[1] | set->words[2] | set->words[3]);
-}
-
-/* The first row from `row` on that is in the set, or that is not; `rows` if there is none. */
-INLINE size_t next_row(const RowSet *set, bool member, size_t row, size_t rows) {
-  for (; row < rows; row = round_down(row, 64) + 64) {
-    const uint64_t word = (member ? set->words[row / 64] : ~set->words[row / 64]) >> row % 64;
-    if (word)
-      return smaller(row + (size_t)__builtin_ctzll(word), rows);
-  }
-  return rows;
-}
-
-#define EACH_ROW(row, set, count)                                                                  \
-  for (size_t row = next_row(set, true, 0, count); (row) < (count);                                \
-       (row) = next_row(set, true, (row) + 1, count))
-
-/* Declares `first` and `end`, and runs them through the ranges of rows in the set, or not in it. */
-#define EACH_RANGE(first, end, set, member, count)                                                 \
-  for (size_t first = next_row(set, member, 0, count), (end) = 0;                                  \
-       (first) < (count) && ((end) = next_row(set, !(member), first, count), true);                \
-       (first) = next_row(set, member, end, count))
 
 #endif

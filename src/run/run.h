@@ -1,15 +1,35 @@
-/* Runs a checked call, in the default floating-point modes. */
-#ifndef NORMOPS_RUN_H
-#define NORMOPS_RUN_H
+/* Executes a plan, in the default floating-point modes. */
+#ifndef NORMOPS_RUN_RUN_H
+#define NORMOPS_RUN_RUN_H
 
-#include "plan/call.h"
+#include "plan/plan.h"
+#include "platform/stack.h"
 
-/* One of `parts` shares of an arranged call's rows, or all of them on its executor. */
-void normops_run_forward_part(const Call *call, size_t part, size_t parts);
-void normops_run_forward(const Call *call);
+/* Comes first on every thread, as the functions that hold a workspace have frames of many pages.
+ * The rest is for the batch beside it. */
+INLINE void probe_for_workspace(void) { probe_stack(sizeof(Workspace) + 2560); }
 
-/* Arranges the call itself, which may have no elements. Returns false, with nothing written, if
- * the bytes of scratch that it needs cannot be had. */
-bool normops_run_backward(Call *call, size_t *scratch_bytes);
+/* forward.c. Those with a workspace stay out of line, so that their frames follow the probe. */
+__attribute__((noinline)) void normops_run_small_call(const Plan *plan);
+__attribute__((noinline)) void normops_run_batches(const void *plan, size_t task);
+void normops_run_on_threads(const Plan *plan);
+
+INLINE void run_forward_task(const Plan *plan, size_t task) {
+  if (plan->path == SMALL)
+    normops_run_small_call(plan);
+  else if (plan->path != EMPTY)
+    normops_run_batches(plan, task);
+}
+
+INLINE void run_forward(const Plan *plan) {
+  if (plan->split.threaded)
+    normops_run_on_threads(plan);
+  else
+    run_forward_task(plan, 0);
+}
+
+/* backward.c: returns false, with nothing written, if the bytes of scratch that it needs cannot be
+ * had. */
+bool normops_run_backward(const Plan *plan, size_t *scratch_bytes);
 
 #endif

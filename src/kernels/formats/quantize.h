@@ -190,7 +190,7 @@ INLINE void quantize_as(normops_dtype dtype, const Code *code, void (*finish)(ch
   }
 }
 
-#define QUANTIZE_AS(name, elements, bytes, header, limit, code, finish)                            \
+#define QUANTIZE_AS(name, elements, bytes, header, limit, code, finish, ...)                       \
   if (dtype == NORMOPS_##name)                                                                     \
     quantize_as(NORMOPS_##name, &code##_code, finish, blocks);
 

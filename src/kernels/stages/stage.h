@@ -4,53 +4,55 @@
 
 #include "activation.h"
 
-INLINE reg apply_stage(Stage stage, reg s, reg other) {
-  switch (stage) {
-  case CONVERT:
-    return s;
+#define APPLY_ACTIVATION(NAME, function, t, u)                                                     \
+  case APPLY_##NAME:                                                                               \
+    return function(t);                                                                            \
+  case MULTIPLY_BY_##NAME:                                                                         \
+    return (t)*function(u);
+
+INLINE reg apply(Operation operation, reg t, reg u) {
+  switch (operation) {
+    EACH_ACTIVATION(APPLY_ACTIVATION, t, u)
+  case MULTIPLY:
+    return t * u;
+  case ADD:
   case ADD_OFFSET:
-  case ADD_RESIDUAL:
-    return s + other;
-  case GATE:
-    return s * other;
-  case SILU_GATE:
-    return s * silu(other);
-  case SIGMOID_GATE:
-    return s * sigmoid(other);
-  case SILU:
-    return silu(s);
-  default:
-    return sigmoid(s);
+    return t + u;
+  case CONVERT:
+    break;
   }
+  return t;
 }
 
-/* A hard row's s must have the bits that float lanes give them. Replaces the first operand. */
-void OWN_OF(NORMOPS_TIER, 32, apply_stage)(Stage stage, floats *both);
+INLINE bool has_activation(Operation operation) {
+  return operation != CONVERT && operation != MULTIPLY && operation < ADD;
+}
+
+/* For double lanes that redo a hard row, whose s must have the bits that float lanes gave it.
+ * Replaces the first of the two operands by the result. */
+void OWN_OF(NORMOPS_TIER, 32, apply)(Operation operation, floats *both);
 #if !IN_DOUBLE
-void OWN(apply_stage)(Stage stage, floats *both) { both[0] = apply_stage(stage, both[0], both[1]); }
+void OWN(apply)(Operation operation, floats *both) { both[0] = apply(operation, both[0], both[1]); }
 #endif
-
-INLINE int second_operand(const Recipe *recipe) {
-  return has(recipe, OP_GATE) ? OP_GATE : OP_RESIDUAL;
-}
 
 INLINE reg stage_at(const Tile *tile, const Line *line, const Recipe *recipe, reg other,
                     Position position) {
-  if (has(recipe, second_operand(recipe)) && !recipe->uniform)
-    other = load(line, recipe, second_operand(recipe), position);
+  const Operation operation = recipe->operation;
+  if (has(recipe, second_operand(operation)) && !recipe->uniform)
+    other = load(line, recipe, second_operand(operation), position);
   const reg s = load(line, recipe, OP_S, position);
 #if IN_DOUBLE
-  if (recipe->stage != CONVERT && recipe->stage <= GATE && tile->rounding)
-    return reg_round(apply_stage(recipe->stage, s, other), NORMOPS_F32);
-  if ((recipe->stage == SILU_GATE || recipe->stage == SIGMOID_GATE) && tile->rounding) {
+  if (operation >= MULTIPLY && tile->rounding) {
+    if (!has_activation(operation))
+      return reg_round(apply(operation, s, other), NORMOPS_F32);
     floats both[2] = {floats_of(s), floats_of(other)};
-    OWN_OF(NORMOPS_TIER, 32, apply_stage)(recipe->stage, both);
+    OWN_OF(NORMOPS_TIER, 32, apply)(operation, both);
     return doubles_of(both[0]);
   }
 #else
   (void)tile;
 #endif
-  return apply_stage(recipe->stage, s, other);
+  return apply(operation, s, other);
 }
 
 INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
@@ -59,7 +61,7 @@ INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
   const uintptr_t ahead = tile->ahead;
   Line line = line_of(tile, recipe, 0);
   for (size_t lines = tile->lines; lines > 0; lines--, next_line(&line, recipe, tile)) {
-    const reg other = recipe->uniform ? load_uniform(&line, second_operand(recipe))
+    const reg other = recipe->uniform ? load_uniform(&line, second_operand(recipe->operation))
                                       : reg_splat((real)tile->offset);
     size_t at = 0;
     for (; at != steps; at += width) {
@@ -67,7 +69,7 @@ INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
       EACH_PART (regs)
         step[part] =
             stage_at(tile, &line, recipe, other, position_of_part(at, part, goes_in_pairs(recipe)));
-      if (recipe->stage > GATE && ahead) /* these leave memory idle for long */
+      if (has_activation(recipe->operation) && ahead) /* which leaves memory idle for long */
         prefetch(&line, recipe, has(recipe, OP_GATE) ? OP_GATE : OP_Y, at, width, ahead);
       store_step(&line, recipe, at, step, regs, false);
     }

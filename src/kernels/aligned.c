@@ -1,3 +1,4 @@
+/* Cuts the lines of a tile whose y does not start on cache lines. */
 #include "aligned.h"
 
 static size_t gap_to_cache_line(const char *at) { return -(uintptr_t)at % CACHE_LINE; }

@@ -1,3 +1,4 @@
+/* Scalar arithmetic on numbers with exponents of their own, and the two kernels that use it. */
 #include "extended.h"
 #include <math.h>
 
@@ -52,7 +53,7 @@ static double real_at(const char *reals, size_t index) {
   return value;
 }
 
-void normops_start_extended(ExtendedRow *row, const Call *call, const Constants *constants,
+void normops_start_extended(ExtendedRow *row, const Constants *constants, bool frozen,
                             const char *planes) {
   const int unscale = -ilogb(real_at(plane(planes, SCALE), 0));
   const ExtendedSum zero = {extend(0), 0};
@@ -63,7 +64,7 @@ void normops_start_extended(ExtendedRow *row, const Call *call, const Constants 
                        zero,
                        0,
                        0};
-  if (has_flag(call, NORMOPS_GIVEN_STATS))
+  if (frozen)
     return;
   const double drift =
       constants->mean ? real_at(plane(planes, SUM), 0) * constants->per_element : 0;

@@ -2,10 +2,10 @@
 #ifndef NORMOPS_ALIGNED_H
 #define NORMOPS_ALIGNED_H
 
-#include "kernels/kernels.h"
+#include "kernels.h"
 
 enum {
-  STAGING_BYTES = 4096,
+  STAGING_BYTES = 4096, /* for short lines of y on their way past the cache */
   /* Shorter lines do not repay a cut, made for all of a tile's lines at once or for each in turn.
    */
   MIN_CUT_TOGETHER = 512,

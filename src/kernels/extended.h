@@ -3,7 +3,7 @@
 #ifndef NORMOPS_EXTENDED_H
 #define NORMOPS_EXTENDED_H
 
-#include "plan/call.h"
+#include "kernels.h"
 
 typedef struct {
   double fraction;
@@ -23,8 +23,8 @@ typedef struct {
   double per_g, per_gz; /* from each sum to its mean, or 0 where dx has no such term */
 } ExtendedRow;
 
-/* From the row's place in planes of doubles. */
-void normops_start_extended(ExtendedRow *row, const Call *call, const Constants *constants,
+/* From the row's place in planes of doubles. Frozen statistics are constants that were given. */
+void normops_start_extended(ExtendedRow *row, const Constants *constants, bool frozen,
                             const char *planes);
 
 /* Lists of one kernel. The first adds to the row's sums, and the second is as a tier's. */

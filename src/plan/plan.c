@@ -1,0 +1,52 @@
+/* Plans a call that goes in batches: its tasks, its path and its passes. */
+#include "plan.h"
+
+static const Pipeline *find_pipeline(const Plan *plan) {
+  const RowPlan *rows = &plan->ordinary;
+  if (!rows->tuning.pipeline.lag || !plan->direct.sum || !plan->direct.output)
+    return NULL;
+  Recipe recipe = plan->direct.output->recipe;
+  add_addends(&recipe, rows->call);
+  recipe.streams = rows->tuning.pipeline.streams;
+  return rows->kernels->find_pipeline(&recipe);
+}
+
+/* Plans the passes that no direct kernel does, for the first batch of a task. */
+static void plan_passes(Plan *plan) {
+  const RowPlan *ordinary = &plan->ordinary;
+  const Call *call = ordinary->call;
+  const size_t task_rows = part_start(call->rows, plan->split.tasks, 1, plan->split.grain);
+  const size_t rows = batch_size(ordinary, smaller(task_rows, call->axes[0].extent));
+  if (!plan->direct.sum)
+    normops_plan_pass(&plan->sums, ordinary, ordinary->first_sums, rows);
+  if (!plan->direct.output)
+    normops_plan_pass(&plan->last_pass, ordinary, ordinary->last_pass, rows);
+}
+
+void normops_plan_forward_batches(Plan *plan, Caches caches) {
+  RowPlan *ordinary = &plan->ordinary;
+  const Call *call = ordinary->call;
+  normops_tune_forward(&ordinary->tuning, call, ordinary->kernels, caches);
+  plan->split = normops_split_forward(call);
+  if (call->cols <= ordinary->kernels->lanes) /* many narrow rows are faster transposed */
+    plan->direct.sum = plan->direct.output = NULL;
+  plan->direct.pipeline = find_pipeline(plan);
+  plan->path = plan->direct.pipeline                     ? PIPELINE
+               : plan->direct.sum && plan->direct.output ? DIRECT
+                                                         : PASSES;
+  plan_passes(plan);
+}
+
+void normops_plan_backward(Plan *plan, Caches caches) {
+  RowPlan *ordinary = &plan->ordinary;
+  const Call *call = ordinary->call;
+  if (!(call->present & (BIT(OP_DX) | PARAMETER_GRADIENTS)))
+    return;
+  ordinary->first_sums = ordinary->second_sums = GRADIENT_SUMS;
+  ordinary->last_pass = GRADIENT;
+  ordinary->may_scale_rows = false;
+  normops_tune_backward(&ordinary->tuning, call, ordinary->kernels, caches);
+  plan->split = normops_split_backward(call);
+  plan->path = PASSES;
+  plan_passes(plan);
+}

@@ -1,0 +1,38 @@
+/* Hands a run of rows to a pipeline, and takes back the rows at which it stops. */
+#include "direct.h"
+#include "steps.h"
+
+void normops_run_pipeline(Batch *batch) {
+  const Call *call = batch->call;
+  const RowPlan *plan = batch->row_plan;
+  const size_t lag = batch->rows.count, held_rows = plane_rows(batch->kernels);
+  const bool has_statistics = call->present & STATISTICS;
+  Tile tile;
+  tile_of_rows(&tile, call, batch->rows.data, lag, batch->rows.planes);
+  tile.sums = plane(batch->rows.planes, SQUARES);
+  tile.ahead = plan->tuning.pipeline.ahead;
+  tile.alternates = plan->tuning.pipeline.alternates;
+  tile.stream = plan->tuning.stream;
+  /* The sums go round in their planes, so statistics must be written before they come full circle.
+   */
+  const size_t turns = (has_statistics ? smaller(batch->run, held_rows) : batch->run) - lag;
+  const size_t written = batch->direct.pipeline->run(&tile, &plan->constants, turns);
+
+  const int sums = 1 + plan->constants.mean;
+  double unwritten[2][3];
+  for (int sum = 0; sum < sums; sum++)
+    for (size_t row = 0; row < lag; row++)
+      unwritten[sum][row] = get(batch, SQUARES + sum, (written + row) & (held_rows - 1));
+  if (has_statistics) {
+    batch->rows.count = written;
+    normops_pad_planes(batch, SQUARES, sums);
+    scale_rows(batch);
+    normops_write_statistics(batch, &batch->rows);
+  }
+  normops_find_rows(batch, batch->position + written, batch->position + written + lag);
+  batch->rows.count = lag;
+  for (int sum = 0; sum < sums; sum++)
+    for (size_t row = 0; row < lag; row++)
+      put(batch, SQUARES + sum, row, unwritten[sum][row]);
+  normops_pad_planes(batch, SQUARES, sums);
+}

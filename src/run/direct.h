@@ -1,0 +1,54 @@
+/* Runs the direct kernels, which take whole rows where they lie. */
+#ifndef NORMOPS_RUN_DIRECT_H
+#define NORMOPS_RUN_DIRECT_H
+
+#include "batch.h"
+
+INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t rows,
+                         const char *planes) {
+  UNROLLED
+  for (int op = 0; op <= OP_RESIDUAL; op++) { /* absent or not, which is quicker */
+    tile->data[op] = data[op];
+    tile->stride[op] = call->axes[0].stride[op];
+  }
+  tile->lines = rows;
+  tile->length = call->cols;
+  tile->scales = planes;
+  tile->scale_stride = 1;
+  tile->offset = call->weight_offset == 0 ? 0 : working_offset(call);
+  tile->rounding = call->rounding;
+  tile->ahead = tile->y_ahead = 0;
+  tile->recentred = tile->resume = tile->stream = tile->alternates = false;
+}
+
+INLINE void sum_tile_directly(const Kernels *kernels, const Kernel *sum, Tile *tile,
+                              Workspace *workspace) {
+  ASSERT(tile->lines <= MAX_ROWS_ALONG);
+  tile->sums = workspace->direct_sum.lane_sums[0][0];
+  sum->run(tile);
+  kernels->fold(tile->sums, tile->lines, 1 + sum->recipe.mean, plane(workspace->bytes, SQUARES));
+}
+
+INLINE void sum_directly(const Batch *batch) {
+  Tile tile;
+  tile_of_rows(&tile, batch->call, batch->rows.data, batch->rows.count, batch->rows.planes);
+  tile.ahead = batch->row_plan->tuning.sum_ahead;
+  sum_tile_directly(batch->kernels, batch->direct.sum, &tile, batch->workspace);
+}
+
+INLINE void write_directly(const Batch *batch, const Rows *rows) {
+  const Tuning *tuning = &batch->row_plan->tuning;
+  Tile tile;
+  tile_of_rows(&tile, batch->call, rows->data, rows->count, rows->planes);
+  tile.recentred = rows->recentred;
+  tile.stream = tuning->stream;
+  tile.ahead = tuning->past_cache ? batch->rows.count * (uintptr_t)tile.stride[OP_S] : 0;
+  write_aligned(batch->kernels, batch->direct.output, &tile,
+                batch->workspace->direct_output.staging);
+}
+
+/* Starts from a batch of the pipeline's lag, with trusted scales. Finishes the rows of the run for
+ * as long as they are ordinary, and leaves the batch at the few that are summed but not written. */
+void normops_run_pipeline(Batch *batch);
+
+#endif
