@@ -12,8 +12,9 @@ const char *normops_isa(void) { return normops_kernels()->name; }
 normops_status normops_set_isa(const char *name) {
   const Kernels *kernels = name ? normops_find_tier(name) : NULL;
   if (name && !kernels)
-    return UNSUPPORTED("name \"%.64s\" is not an ISA tier that this CPU supports; its best is %s",
-                       name, normops_find_tier(NULL)->name);
+    return UNSUPPORTED(
+        "name \"%.64s\" is not an ISA tier that this build and CPU support; its best is %s", name,
+        normops_find_tier(NULL)->name);
   normops_use_tier(kernels);
   return NORMOPS_OK;
 }

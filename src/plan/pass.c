@@ -178,12 +178,11 @@ static void choose_output_kernels(Pass *pass, const RowPlan *plan, normops_dtype
     pass->ahead = CACHE_LINE; /* a kernel streams only in the loop that prefetches */
 }
 
-/* The elements that a piece must keep together for the call's stages, or 1. */
-static size_t grain_of_stages(const Call *call) {
+static bool has_grain(const Call *call, Grain grain) {
   EACH_BIT (stage, call->stages)
-    if (stage_table[stage].grain == ONE_BLOCK)
-      return call->block_length;
-  return 1;
+    if (stage_table[stage].grain == grain)
+      return true;
+  return false;
 }
 
 static void plan_output(Pass *pass, const RowPlan *plan) {
@@ -191,7 +190,7 @@ static void plan_output(Pass *pass, const RowPlan *plan) {
   const unsigned spent = keeps_s(call) ? BIT(OP_X) | operands_of(call->stages & BEFORE_NORM) : 0;
   pass->quantizes = has_stage(call, QUANTIZE);
   normops_route_output(&pass->route, call, pass->rows, call->present & ELEMENTWISE & ~spent,
-                       takes(call, OP_Y) ? OP_Y : source_of_s(call), pass->quantizes);
+                       takes(call, OP_Y) ? OP_Y : source_of_s(call), has_grain(call, ONE_BLOCK));
   const normops_dtype s_type = keeps_s(call) ? call->type[OP_S] : normops_compute_s_in(pass);
   if (takes(call, OP_Y) || pass->quantizes)
     choose_output_kernels(pass, plan, s_type);
@@ -200,9 +199,9 @@ static void plan_output(Pass *pass, const RowPlan *plan) {
     normops_access_output(pass, OP_S, false);
 
   Limits limits = elementwise_limits(&pass->route, pass->kernels->lanes);
-  if (pass->quantizes) {
+  if (has_grain(call, ONE_BLOCK)) {
     limits.wants_whole_lines = true;
-    limits.grain = grain_of_stages(call);
+    limits.grain = call->block_length;
   }
   pass->scale_planes = OUTPUT_PLANES;
   start_layout(&pass->layout, call->present & STATISTICS ? STATISTICS_PLANES : OUTPUT_PLANES);
@@ -260,28 +259,16 @@ void normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, size_t ro
   pass->stores_s = pass->quantizes = pass->cuts_blocks = pass->streams = pass->needs_work = false;
   pass->ahead = pass->y_ahead = 0;
   pass->access[OP_S] = (Access){0};
-  switch (kind) {
-  case FIRST_SUMS:
-  case STORED_SUMS:
-  case CENTRED_SUMS:
+  if (kind == FIRST_SUMS || kind == STORED_SUMS || kind == CENTRED_SUMS)
     plan_forward_sums(pass, plan);
-    break;
-  case GRADIENT_SUMS:
+  else if (kind == GRADIENT_SUMS)
     plan_gradient_sums(pass, plan);
-    break;
-  case OUTPUT:
+  else if (kind == OUTPUT)
     plan_output(pass, plan);
-    break;
-  case GRADIENT:
+  else if (kind == GRADIENT)
     plan_gradient(pass, plan, plan->kernels->lists[GRADIENTS]);
-    break;
-  case EXTENDED_SUMS:
+  else if (kind == EXTENDED_SUMS)
     plan_gradient(pass, plan, normops_extended_sums);
-    break;
-  case EXTENDED_GRADIENTS:
+  else if (kind == EXTENDED_GRADIENTS)
     plan_gradient(pass, plan, normops_extended_gradients);
-    break;
-  case NO_PASS:
-    break;
-  }
 }
