@@ -1,0 +1,59 @@
+/* Plans forward's last pass, which writes y and q. */
+#include "pass_kinds.h"
+
+static void choose_output_kernels(Pass *pass, const RowPlan *plan, normops_dtype s_type) {
+  const Call *call = pass->call;
+  const normops_dtype real = pass->kernels->real;
+  const unsigned after = call->stages & AFTER_NORM & ~BIT(QUANTIZE);
+  const bool may_write_y = takes(call, OP_Y) && !pass->quantizes && lies_in_lines(pass, OP_Y);
+  const normops_dtype y_type = may_write_y ? call->type[OP_Y] : real;
+  Recipe wanted = {.across = pass->route.across,
+                   .uniform = !(call->present & PARAMETERS & ~pass->route.constant)};
+  add_output_options(&wanted, call);
+  wanted.uniform &= (call->present & PARAMETERS) || wanted.mean;
+  wanted.type[OP_S] = (uint8_t)s_type;
+  wanted.type[OP_Y] = (uint8_t)(after ? real : y_type);
+  pass->kernel = choose(pass, OUTPUTS, &wanted);
+  normops_access_inputs(pass);
+  normops_list_stages(&pass->after, pass, after, real, y_type);
+  access_result(pass, after ? pass->after.kernels[pass->after.count - 1] : pass->kernel,
+                may_write_y);
+  pass->ahead = keeps_s(call) ? elementwise_ahead(pass, plan, OP_S) : 0;
+  pass->y_ahead = keeps_s(call) && !after ? elementwise_ahead(pass, plan, OP_Y) : 0;
+  pass->streams = plan->tuning.stream && pass->access[OP_Y].in_place && !after && !wanted.across;
+  if (pass->streams && !pass->ahead)
+    pass->ahead = CACHE_LINE; /* a kernel streams only in the loop that prefetches */
+}
+
+static bool has_grain(const Call *call, Grain grain) {
+  EACH_BIT (stage, call->stages)
+    if (stage_table[stage].grain == grain)
+      return true;
+  return false;
+}
+
+void normops_plan_output(Pass *pass, const RowPlan *plan) {
+  const Call *call = pass->call;
+  const unsigned spent = keeps_s(call) ? BIT(OP_X) | operands_of(call->stages & BEFORE_NORM) : 0;
+  pass->quantizes = has_stage(call, QUANTIZE);
+  normops_route_output(&pass->route, call, pass->rows, call->present & ELEMENTWISE & ~spent,
+                       takes(call, OP_Y) ? OP_Y : source_of_s(call), has_grain(call, ONE_BLOCK));
+  const normops_dtype s_type = keeps_s(call) ? call->type[OP_S] : normops_compute_s_in(pass);
+  if (takes(call, OP_Y) || pass->quantizes)
+    choose_output_kernels(pass, plan, s_type);
+  pass->stores_s = call->s_storage == S_STORED_LAST;
+  if (pass->stores_s)
+    normops_access_output(pass, OP_S, false);
+
+  Limits limits = elementwise_limits(&pass->route, pass->kernels->lanes);
+  if (has_grain(call, ONE_BLOCK)) {
+    limits.wants_whole_lines = true;
+    limits.grain = call->block_length;
+  }
+  pass->scale_planes = OUTPUT_PLANES;
+  start_layout(&pass->layout, call->present & STATISTICS ? STATISTICS_PLANES : OUTPUT_PLANES);
+  if (pass->streams)
+    reserve(&pass->layout, STAGING, STAGING_BYTES);
+  lay_out_elementwise(pass, limits);
+  pass->cuts_blocks = pass->quantizes && pass->piece_length < call->block_length;
+}
