@@ -2,10 +2,12 @@ enable_language(CXX)
 find_package(benchmark REQUIRED)
 find_package(dnnl 3.9 CONFIG QUIET) # Debian's is older, and has no RMS norm
 set(NORMOPS_BENCH_PYTHON "" CACHE FILEPATH "A Python that has PyTorch, ONNX Runtime and ONNX")
+set(NORMOPS_BENCH_CLANG "" CACHE FILEPATH "A clang++ that builds the plain loop too")
+set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 
+file(GLOB suites CONFIGURE_DEPENDS suites/*.cc)
 add_executable(normops_bench copy.cc cores.cc main.cc measure.cc ours.cc output.cc plain.cc
-                             problem.cc quantized.cc reference.cc suites/costs.cc suites/fusions.cc
-                             suites/rows.cc suites/sweep.cc suites/tasks.cc)
+                             plain_builds.cc problem.cc quantized.cc reference.cc ${suites})
 set_target_properties(normops_bench PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 # It loads the library at run time, so it can be built without it.
 target_include_directories(normops_bench PRIVATE "${PROJECT_SOURCE_DIR}/include")
@@ -15,9 +17,30 @@ target_link_libraries(normops_bench PRIVATE benchmark::benchmark ${CMAKE_DL_LIBS
 target_compile_options(normops_bench PRIVATE -fopenmp)
 target_link_options(normops_bench PRIVATE -fopenmp)
 # On a link line, -ffast-math would turn on flush-to-zero for every contender.
-set_source_files_properties(plain.cc PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math")
+set(plain_options -O3 -march=native -ffast-math)
+set_source_files_properties(plain.cc PROPERTIES COMPILE_OPTIONS "${plain_options}"
+                                                COMPILE_DEFINITIONS "BUILD=\"${compiler}\"")
 set_source_files_properties(copy.cc PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
 set(rivals plain,copy,base)
+
+function(add_clang_loop object build)
+  add_custom_command(OUTPUT ${object} DEPENDS plain.cc DEPFILE ${object}.d VERBATIM
+    COMMAND ${NORMOPS_BENCH_CLANG} -std=c++17 -fPIC ${plain_options} ${ARGN} "-DBUILD=\"${build}\""
+            "-I${PROJECT_SOURCE_DIR}/include" -MD -MF ${object}.d -o ${object}
+            -c "${CMAKE_CURRENT_SOURCE_DIR}/plain.cc")
+  target_sources(normops_bench PRIVATE ${object})
+endfunction()
+
+if(NORMOPS_BENCH_CLANG)
+  execute_process(COMMAND ${NORMOPS_BENCH_CLANG} -dumpversion OUTPUT_VARIABLE version
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_clang_loop(plain_clang.o "Clang ${version}")
+  # On Intel's CPUs, compilers use only half of an AVX-512 register unless they are asked.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_clang_loop(plain_clang_wide.o "Clang ${version} with the widest vectors"
+                   -mprefer-vector-width=512)
+  endif()
+endif()
 
 if(NORMOPS_BENCH_PYTHON)
   set(Python3_EXECUTABLE ${NORMOPS_BENCH_PYTHON})
@@ -45,4 +68,4 @@ endif()
 
 message(STATUS "The benchmark's rivals: ${rivals}")
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS
-  "RIVALS=\"${rivals}\";COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+  "RIVALS=\"${rivals}\";COMPILER=\"${compiler}\"")

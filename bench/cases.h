@@ -18,6 +18,9 @@ enum class Add {
   read_only // the sum is not kept
 };
 
+// The input in which each row has an element that is not finite.
+enum class Spoiled { none, x, dy, weight };
+
 // One normalization, whoever computes it.
 struct Task {
   Norm norm = Norm::rms;
@@ -42,11 +45,14 @@ struct Task {
 
   bool weighted = true; // RMS has a weight, and LAYER a bias too
   bool gate = false, rstd = false;
-  double weight_offset = 0;
+  bool q_zero = false;
+  double eps = 1e-5, weight_offset = 0;
 
-  double mean = 0, spread = 1; // of x, which is normally distributed
-  bool nan_rows = false;       // each row of a dense x starts with a NaN
-  bool unit_weights = false;   // every weight is 1 and every bias 0
+  double mean = 0, spread = 1;     // of x, which is normally distributed
+  Spoiled spoiled = Spoiled::none; // of a dense matrix
+  double spoiler = 0;
+  bool padded = false;       // the second half of x is zeros
+  bool unit_weights = false; // every weight is 1 and every bias 0
 };
 
 // Another call of ours, to say what a case costs. Of a name's several tasks, the slowest counts.

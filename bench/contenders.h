@@ -25,7 +25,10 @@ Contender normops_contender(const std::string &name, const Problem &problem,
                             const std::string &library);
 std::string normops_version_of(const std::string &library);
 
-Contender plain_contender(const Problem &problem);
+using PlainLoop = void(const Problem &problem);
+bool add_plain_loop(const char *build, PlainLoop *loop);
+Contenders plain_contenders(const Problem &problem);
+std::string plain_version();
 
 // The copies compute no norm, and are checked as they are made.
 Contenders copy_contenders(Problem &problem);

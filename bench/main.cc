@@ -88,7 +88,8 @@ Options parse(int argc, char **argv) {
 
 std::map<std::string, std::string> context(const Settings &settings) {
   std::map<std::string, std::string> versions = {{"ours", normops_version_of(settings.library)},
-                                                 {"compiler", COMPILER}};
+                                                 {"compiler", COMPILER},
+                                                 {"plain", plain_version()}};
 #ifdef WITH_ONEDNN
   versions["onednn"] = onednn_version();
 #endif

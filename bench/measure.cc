@@ -38,7 +38,7 @@ double tolerance(const Problem &problem, const std::string &contender) {
 
 Contenders prepare_rival(const std::string &name, Problem &problem) {
   if (name == "plain")
-    return {plain_contender(problem)};
+    return plain_contenders(problem);
   if (name == "copy")
     return copy_contenders(problem);
 #ifdef WITH_ONEDNN

@@ -73,6 +73,7 @@ normops_args make_args(const Problem &p) {
   args.gate = if_present(p.gate);
   args.q = if_present(p.q);
   args.q_scale = if_present(p.q_scale);
+  args.q_zero = if_present(p.q_zero);
   return args;
 }
 

@@ -1,4 +1,5 @@
-// The obvious loops, left to the compiler: this file alone gets -ffast-math.
+// The obvious loops, left to the compiler: this file alone gets -ffast-math. Each build of it
+// adds itself to the contenders, under the name BUILD.
 #include "contenders.h"
 #include "elements.h"
 
@@ -68,9 +69,10 @@ template <class T> void normalize(const Problem &problem, T *x) {
   }
 }
 
-} // namespace
-
-Contender plain_contender(const Problem &problem) {
-  return {"plain", "loop",
-          [&problem] { with_elements(problem.x, [&](auto *x) { normalize(problem, x); }); }};
+void loop(const Problem &problem) {
+  with_elements(problem.x, [&](auto *x) { normalize(problem, x); });
 }
+
+const bool joined = add_plain_loop(BUILD, loop); // NOLINT(cert-err58-cpp): it only allocates
+
+} // namespace

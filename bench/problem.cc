@@ -58,7 +58,7 @@ int64_t span_bytes(const normops_tensor &tensor) {
 }
 
 Problem::Problem(const Task &task)
-    : task(task), eps(task.norm == Norm::l2 ? 0 : 1e-5), axes(task.axes) {
+    : task(task), eps(task.norm == Norm::l2 ? 0 : task.eps), axes(task.axes) {
   if (axes.empty())
     axes = {static_cast<int32_t>(task.shape.size()) - 1};
   Shape statistics = task.shape;
@@ -107,6 +107,8 @@ void Problem::allocate_forward() {
     q = allocate(task.q_dtype, task.shape);
     if (block_of(task.q_dtype).elements == 1)
       q_scale = allocate(NORMOPS_F32, {rows, task.q_block ? cols / task.q_block : 1});
+    if (task.q_zero)
+      q_zero = allocate(NORMOPS_I8, {rows, q_scale.shape[1]});
   } else if (task.add == Add::in_place) {
     y = x;
   } else if (task.y_within_x) {
@@ -131,7 +133,7 @@ normops_tensor Problem::allocate(normops_dtype dtype, const Shape &shape, const 
 }
 
 void Problem::reset() const {
-  for (const normops_tensor &output : {y, rstd, q, q_scale, dx, dweight, dbias})
+  for (const normops_tensor &output : {y, rstd, q, q_scale, q_zero, dx, dweight, dbias})
     if (output.data && output.data != x.data)
       std::memset(output.data, 0xFF, span_bytes(output));
   const double spread = residual_out.data ? fused_spread : task.spread;
@@ -144,9 +146,24 @@ void Problem::reset() const {
   fill(bias, 40000, [&](double sample) { return task.unit_weights ? 0 : sample / 4; });
   fill(mean, 50000, [](double sample) { return sample / 2; });
   fill(variance, 60000, [](double sample) { return std::exp(sample / 2); });
-  for (int64_t row = 0; task.nan_rows && row < rows; row++)
-    std::memset(static_cast<char *>(x.data) + bytes_of(x.dtype, row * cols), 0xFF,
-                bytes_of(x.dtype, 1));
+  if (task.flags & NORMOPS_GIVEN_SCALE)
+    fill(q_scale, 0, [](double /*sample*/) { return 4.6 / 127; }); // no y is larger
+  if (task.padded)
+    std::memset(static_cast<char *>(x.data) + span_bytes(x) / 2, 0, span_bytes(x) / 2);
+  if (task.spoiled != Spoiled::none)
+    spoil();
+}
+
+void Problem::spoil() const {
+  const bool shared = task.spoiled == Spoiled::weight;
+  const int64_t row_stride = axes[0] == 0 ? 1 : cols;
+  with_elements(shared                       ? weight
+                : task.spoiled == Spoiled::x ? x
+                                             : dy,
+                [&](auto *data) {
+                  for (int64_t row = 0; row < (shared ? 1 : rows); row++)
+                    store(data + row * row_stride, task.spoiler);
+                });
 }
 
 void Problem::reset_for_timing() const {

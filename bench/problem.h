@@ -22,11 +22,12 @@ public:
   int64_t rows = 1, cols = 1;
   // A tensor that the task lacks has no data. y may be x, and residual_out is residual.
   normops_tensor x{}, y{}, residual{}, residual_out{}, weight{}, bias{}, gate{};
-  normops_tensor mean{}, variance{}, rstd{}, q{}, q_scale{};
+  normops_tensor mean{}, variance{}, rstd{}, q{}, q_scale{}, q_zero{};
   normops_tensor dy{}, dx{}, dweight{}, dbias{};
 
 private:
   void allocate_forward();
+  void spoil() const;
 
   std::vector<std::shared_ptr<void>> buffers;
 };

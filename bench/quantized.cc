@@ -1,7 +1,6 @@
 #include "quantized.h"
 
 #include "elements.h"
-#include "problem.h"
 
 #include <cmath>
 #include <numeric>
@@ -29,7 +28,8 @@ double from_e4m3(uint8_t bits) {
 
 } // namespace
 
-double dequantize(const normops_tensor &q, const normops_tensor &scale, int64_t offset) {
+double dequantize(const Problem &problem, int64_t offset) {
+  const normops_tensor &q = problem.q;
   if (q.dtype == NORMOPS_Q8_0) {
     const BlockQ80 &block = static_cast<const BlockQ80 *>(q.data)[offset / 32];
     return widen(block.scale) * block.values[offset % 32];
@@ -42,7 +42,10 @@ double dequantize(const normops_tensor &q, const normops_tensor &scale, int64_t 
       return std::nan("");
     return widen(block.scale) * block.values[offset % 256];
   }
-  const double step = load(scale, offset / (element_count(q) / element_count(scale)));
-  return step * (q.dtype == NORMOPS_I8 ? static_cast<const int8_t *>(q.data)[offset]
-                                       : from_e4m3(static_cast<const uint8_t *>(q.data)[offset]));
+  const int64_t block = offset / (element_count(q) / element_count(problem.q_scale));
+  const double step = load(problem.q_scale, block);
+  if (q.dtype == NORMOPS_F8_E4M3)
+    return step * from_e4m3(static_cast<const uint8_t *>(q.data)[offset]);
+  const auto *zeros = static_cast<const int8_t *>(problem.q_zero.data);
+  return step * (static_cast<const int8_t *>(q.data)[offset] - (zeros ? zeros[block] : 0));
 }

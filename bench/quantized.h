@@ -1,8 +1,7 @@
-// Reads quantized output back.
+// Decodes quantized output.
 #pragma once
 
-#include <normops.h>
+#include "problem.h"
 
-// The value of a dense q's element, or NaN if its block contradicts itself. Only I8 and F8_E4M3
-// have a scale tensor.
-double dequantize(const normops_tensor &q, const normops_tensor &scale, int64_t offset);
+// The value of the element at that offset of the problem's q.
+double dequantize(const Problem &problem, int64_t offset);

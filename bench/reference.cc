@@ -152,9 +152,8 @@ double Reference::error() const {
         squares > 0 ? std::sqrt(squares / static_cast<double>(values.size())) : 1;
     for (size_t i = 0; i < values.size(); i++) {
       const int64_t offset = output->offsets[i];
-      const double found = output == &y && problem.q.data
-                               ? dequantize(problem.q, problem.q_scale, offset)
-                               : load(output->tensor, offset);
+      const double found = output == &y && problem.q.data ? dequantize(problem, offset)
+                                                          : load(output->tensor, offset);
       if (std::isnan(found) != std::isnan(values[i]))
         return std::nan("");
       if (!std::isnan(found))

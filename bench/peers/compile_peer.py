@@ -9,7 +9,7 @@ from pathlib import Path
 
 # conda-forge's PyTorch leaves SLEEF's symbols undefined in the code that it compiles. Inductor
 # tries that code in a child process, and on failure silently emits scalar loops.
-SLEEF = str(Path(sys.prefix, "lib", "libsleef.so"))
+SLEEF = str(Path(sys.base_prefix, "lib", "libsleef.so"))
 ctypes.CDLL(SLEEF, ctypes.RTLD_GLOBAL)
 os.environ["LD_PRELOAD"] = SLEEF
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "normops", "inductor")

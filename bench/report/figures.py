@@ -5,19 +5,45 @@ from statistics import fmean, geometric_mean
 
 from results import PEERS, Cell, select
 
-TINY = ("1x4096", "32x128")
-FAST_TYPES = ("f32", "bf16")  # those in which the peers are fast
+Goal = float | None
 
-# By family: its name, and its targets over eager mode, over torch.compile and as a cost.
-FUSIONS: dict[str, tuple[str, float | None, float | None, float | None]] = {
-    "gate-after": ("RMS, then a SiLU gate", 3, 1.5, None),
+# By type: its name, and the targets for the mean lead and the worst one on contiguous rows.
+ROW_TYPES = {"f32": ("fp32", 1.2, 0.95), "bf16": ("bf16", 1.7, 1.2), "f16": ("fp16", 1.9, 1.3)}
+
+# By family: its name, and its targets over eager mode, over torch.compile and as the worst cost.
+FUSIONS: dict[str, tuple[str, Goal, Goal, Goal]] = {
+    "gate-after": ("RMS, then a SiLU gate", 3, 1.5, 3.8),
     "gate-first": ("A SiLU gate, then RMS", 2, 1.2, None),
     "group-silu-nchw": ("Group norm + SiLU, NCHW", 2, 1.5, None),
     "group-silu-nhwc": ("Group norm + SiLU, NHWC", 2, 1.5, None),
     "i8": ("RMS into I8, a scale per row", 6, 2.5, 2),
     "f8": ("RMS into F8_E4M3, a scale per 128", 5, 2.5, 3),
-    "q8_0": ("RMS into Q8_0", None, None, 2),
+    "q8_0": ("RMS into Q8_0", None, None, 1.7),
     "q8_k": ("RMS into Q8_K", None, None, 2),
+}
+
+# By family of the suite `costs`: its name, and the target for its worst case.
+OPTION_COSTS: dict[str, tuple[str, Goal]] = {
+    "sliced-heads": ("Heads sliced from a QKV buffer, over dense ones", 1.5),
+    "weighted-heads": ("A weight for each head, over a shared one", 1.5),
+    "unrounded-sum": ("`UNROUNDED_SUM`, over a fused add", 1.25),
+    "gate-first": ("A gate before the norm, over one after it", 1.3),
+    "given-scale": ("I8 with a given scale, over a dynamic one", 1.1),
+    "zero-points": ("I8 with zero points by 32, over none", 1.6),
+    "one-row-rstd": ("One row of 1,024 with `rstd`, over one without", 1.5),
+    "one-row-unrounded": ("That row with `UNROUNDED_SUM`, over a fused add", 1.6),
+    "one-row-q8_0": ("That row into Q8_0, over the norm alone", 3),
+    "one-row-gate": ("That row with a SiLU gate, over the norm alone", 5),
+    "rows-of-8": ("Rows of 8, per element, over rows of 80", 4),
+    "rows-of-16": ("Rows of 16, likewise", 2),
+    "rows-of-20": ("Rows of 20, likewise", 3),
+}
+DATA_COSTS: dict[str, tuple[str, Goal]] = {
+    "overflow": ("Rows whose squares overflow fp32", None),
+    "large-mean": ("Layer norm of rows whose mean is 100 times their spread", None),
+    "zeros": ("Rows of zeros", None),
+    "padding": ("Backward where half of the rows are zeros, at an eps of 1e-5 or 1e-12", 2),
+    "not-finite": ("NaN or infinity in every row or column of x or dy, or in the weight", 5),
 }
 
 
@@ -45,9 +71,6 @@ class Figure:
         return f"{value:.{2 if self.unit == 'x' else 0}f}{self.unit}"
 
 
-Goal = float | None
-
-
 def lead(text: str, cells: list[Cell], mean: Goal = None, worst: Goal = None) -> Figure:
     return Figure(text, [c.lead() for c in cells if c.fastest(*PEERS)], mean, worst)
 
@@ -65,14 +88,19 @@ def added_time(text: str, cells: list[Cell], worst: Goal = None) -> Figure:
     return Figure(text, values, None, worst, is_cost=True, unit=" ns")
 
 
-def row_figures(cells: list[Cell]) -> list[Figure]:
-    grid = select(cells, suite="grid", dtype=FAST_TYPES)
+def type_figures(cells: list[Cell], suite: str, text: str) -> list[Figure]:
     return [
-        lead("The grid, fp32 and bf16", grid, 1.7, 0.95),
-        lead("The same without 1x4096 and 32x128", [c for c in grid if c.shape not in TINY]),
-        lead("The grid, fp16", select(cells, suite="grid", dtype="f16")),
-        lead("Other widths, fp32 and bf16", select(cells, suite="shapes", dtype=FAST_TYPES)),
-        lead("Two threads each, fp32 and bf16", select(cells, suite="threads")),
+        lead(f"{text}, {name}", select(cells, suite=suite, dtype=dtype), mean, worst)
+        for dtype, (name, mean, worst) in ROW_TYPES.items()
+    ]
+
+
+def row_figures(cells: list[Cell]) -> list[Figure]:
+    return [
+        *type_figures(cells, "grid", "The grid"),
+        *type_figures(cells, "shapes", "Other widths"),
+        lead("Two threads each, fp32", select(cells, suite="threads", dtype="f32")),
+        lead("Two threads each, bf16", select(cells, suite="threads", dtype="bf16")),
     ]
 
 
@@ -82,11 +110,11 @@ def sweep_figures(cells: list[Cell]) -> list[Figure]:
     layer_backward = [c for c in select(fp32, family="backward-rows") if "-layer" in c.tag]
     group_nchw = select(fp32, family="image", tag="sd-unet,nchw")
     return [
-        lead("The whole sweep", sweep, 1.8, 0.9),
+        lead("The whole sweep", sweep, 2.6, 0.95),
         lead("Its forward calls", [c for c in sweep if not c.tag.endswith("backward")]),
         lead("Its backward calls", [c for c in sweep if c.tag.endswith("backward")]),
         lead("Its F64 calls", select(sweep, dtype="f64")),
-        lead("Layer norm backward on rows, fp32", layer_backward, 1.5),
+        lead("Layer norm backward on rows, fp32", layer_backward, 1.6),
         lead("Group norm in NCHW, fp32", group_nchw, 1.5),
     ]
 
@@ -97,7 +125,14 @@ def fusion_figures(cells: list[Cell], family: str) -> list[Figure]:
     return [
         over("torch", f"{text}, over eager mode", chosen, eager),
         over("compile", f"{text}, over torch.compile", chosen, compiled),
-        cost(f"{text}, over the norm alone", chosen, most),
+        cost(f"{text}, over the norm alone", chosen, worst=most),
+    ]
+
+
+def listed_costs(cells: list[Cell], families: dict[str, tuple[str, Goal]]) -> list[Figure]:
+    return [
+        cost(text, select(cells, suite="costs", family=family), worst=goal)
+        for family, (text, goal) in families.items()
     ]
 
 
@@ -109,6 +144,7 @@ def cost_figures(cells: list[Cell]) -> list[Figure]:
     broadcast = select(cells, suite="sweep", family="broadcast")
     inference = [c for c in select(cells, family="inference") if c.fastest("copy")]
     return [
+        *listed_costs(cells, OPTION_COSTS),
         cost(
             "Mixed types, `rstd` or `weight_offset`, over the slowest one-type call",
             select(cells, suite="mixes"),
@@ -122,9 +158,6 @@ def cost_figures(cells: list[Cell]) -> list[Figure]:
             [1 / cell.lead(("copy",)) for cell in inference],
             is_cost=True,
         ),
-        cost("Rows whose squares overflow fp32, over ordinary ones", family("overflow")),
-        cost("Rows with a NaN, over ordinary ones", family("nan")),
-        cost("Rows of zeros or with a large mean, likewise", family("zeros", "large-mean")),
         cost("Backward at 100 times the pixels, per element", family("growth")),
         added_time("A tensor call, above a row call", family("tensor-call")),
         added_time("x and y interleaved in one buffer, above two", family("interleaved"), 50),
@@ -139,4 +172,5 @@ def all_figures(cells: list[Cell]) -> list[Figure]:
         *sweep_figures(cells),
         *(figure for family in FUSIONS for figure in fusion_figures(cells, family)),
         *cost_figures(cells),
+        *listed_costs(cells, DATA_COSTS),
     ]

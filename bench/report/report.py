@@ -6,7 +6,16 @@ from pathlib import Path
 
 import plot
 import tables
-from figures import Figure, all_figures, cost_figures, row_figures, sweep_figures
+from figures import (
+    DATA_COSTS,
+    Figure,
+    all_figures,
+    cost_figures,
+    listed_costs,
+    row_figures,
+    sweep_figures,
+    type_figures,
+)
 from results import Cell, read_run, select
 
 
@@ -24,10 +33,12 @@ def replace_sections(page: Path, sections: dict[str, str]) -> None:
 def write_docs(docs: Path, versions: dict[str, str], cells: list[Cell]) -> None:
     sections = {
         "machine": tables.machine(versions),
+        "peers": tables.peer_table(cells),
         "rows": tables.figure_table("Lead over the fastest peer", row_figures(cells)),
         "sweep": tables.figure_table("Lead over PyTorch", sweep_figures(cells)),
         "fusions": tables.fusion_table(cells),
         "costs": tables.figure_table("Cost", cost_figures(cells)),
+        "data": tables.figure_table("Cost over ordinary data", listed_costs(cells, DATA_COSTS)),
         "losses": tables.losses(cells),
         "accuracy": tables.accuracy_table(cells),
     }
@@ -53,13 +64,8 @@ def print_targets(figures: list[Figure]) -> None:
 
 
 def headline(cells: list[Cell]) -> str:
-    fast, _, half, *_ = row_figures(cells)
-    sweep = sweep_figures(cells)[0]
-    return (
-        f"For the README: over the fastest of all peers, the plain loop included, {fast.mean:.1f}x"
-        f" in fp32 and bf16 (worst {fast.worst:.2f}x) and {half.mean:.1f}x in fp16. Over PyTorch in"
-        f" the sweep's {len(sweep.values)} jobs, {sweep.mean:.1f}x (worst {sweep.worst:.2f}x)."
-    )
+    figures = [*type_figures(cells, "grid", "The grid"), sweep_figures(cells)[0]]
+    return tables.figure_table("For the README", figures)
 
 
 def main() -> None:

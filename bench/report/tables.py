@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from figures import FUSIONS, Figure, fusion_figures
+from figures import FUSIONS, ROW_TYPES, Figure, fusion_figures, over
 from results import NAMES, PEERS, Cell, Result, select
 
 LIBRARIES = ("ours", "onednn", "torch", "ort")
@@ -27,7 +27,8 @@ def machine(versions: dict[str, str]) -> str:
     software = ", ".join(f"{NAMES[name]} {versions[name]}" for name in LIBRARIES)
     return (
         f"- Machine: {cpu['Model name']}, {platform.machine()} ({details}).\n"
-        f"- Software: {software}. Compiler: {versions['compiler']}."
+        f"- Software: {software}. Compiler: {versions['compiler']}.\n"
+        f"- The plain loop's builds: {versions['plain']}."
     )
 
 
@@ -36,10 +37,19 @@ def figure_table(heading: str, figures: list[Figure]) -> str:
     return table([heading, "Cases", "Mean", "Worst"], rows)
 
 
-def fusion_table(cells: list[Cell]) -> str:
-    def entry(figure: Figure) -> str:
-        return f"{figure.show(figure.mean)} ({figure.show(figure.worst)})" if figure.values else ""
+def entry(figure: Figure) -> str:
+    return f"{figure.show(figure.mean)} ({figure.show(figure.worst)})" if figure.values else ""
 
+
+def peer_table(cells: list[Cell]) -> str:
+    by_type = [select(cells, suite="grid", dtype=dtype) for dtype in ROW_TYPES]
+    return table(
+        ["Lead in the grid, over", *(name for name, *_ in ROW_TYPES.values())],
+        ([NAMES[peer], *(entry(over(peer, "", grid)) for grid in by_type)] for peer in PEERS),
+    )
+
+
+def fusion_table(cells: list[Cell]) -> str:
     return table(
         ["Call", "Lead over eager mode", "Lead over `torch.compile`", "Cost over the norm alone"],
         ([text, *map(entry, fusion_figures(cells, name))] for name, (text, *_) in FUSIONS.items()),

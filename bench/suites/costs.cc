@@ -1,6 +1,8 @@
 // Calls that could leave the fast path, each beside an ordinary one.
 #include "tasks.h"
 
+#include <cmath>
+
 namespace {
 
 void add_hard_rows(Cases &cases) {
@@ -13,11 +15,89 @@ void add_hard_rows(Cases &cases) {
               {"ordinary", ordinary}};
         };
         add("overflow", with(ordinary, &Task::spread, 1e25));
-        add("nan", with(ordinary, &Task::nan_rows, true));
         add("zeros", with(ordinary, &Task::spread, 0));
         if (norm == Norm::layer)
           add("large-mean", with(ordinary, &Task::mean, 100));
       }
+}
+
+void add_beside(Cases &cases, const std::string &family, const Task &task, const Task &base,
+                const std::string &tag) {
+  add_case(cases, "costs/" + family, task, tag).bases = {{"plain-call", base}};
+}
+
+void add_spoiled_and_padded(Cases &cases) {
+  for (normops_dtype dtype : {f32, bf16, f64}) {
+    const auto spoil = [&](const std::string &tag, const Task &task, Spoiled input,
+                           double spoiler = NAN) {
+      add_beside(cases, "not-finite",
+                 with(with(task, &Task::spoiled, input), &Task::spoiler, spoiler), task, tag);
+    };
+    const Task columns = over_columns(dtype, {512, 128});
+    spoil("columns,nan", columns, Spoiled::x);
+    spoil("columns,nan,backward", backward(columns), Spoiled::x);
+    for (Norm norm : {Norm::rms, Norm::layer}) {
+      const Task rows = over_rows(norm, dtype, {64, 768});
+      const std::string name = norm_name(norm);
+      spoil(name + ",nan", rows, Spoiled::x);
+      spoil(name + ",infinity", rows, Spoiled::x, INFINITY);
+      spoil(name + ",nan,backward", backward(rows), Spoiled::x);
+      spoil(name + ",nan-dy,backward", backward(rows), Spoiled::dy);
+      spoil(name + ",nan-weight,backward", backward(rows), Spoiled::weight);
+      for (const auto &[tag, eps] :
+           {std::pair(",eps-1e-5", 1e-5), std::pair(",eps-1e-12", 1e-12)}) {
+        const Task full = backward(with(rows, &Task::eps, eps));
+        add_beside(cases, "padding", with(full, &Task::padded, true), full, name + tag);
+      }
+    }
+  }
+}
+
+void add_heads(Cases &cases, normops_dtype dtype) {
+  for (const Shape &shape : {Shape{256, 2, 64}, Shape{1, 32, 128}, Shape{64, 8, 128}})
+    for (Norm norm : {Norm::rms, Norm::layer}) {
+      const Task dense = over_rows(norm, dtype, shape);
+      const Shape qkv_strides = {3 * shape[1] * shape[2], shape[2], 1};
+      add_beside(cases, "sliced-heads", with(dense, &Task::x_strides, qkv_strides), dense,
+                 norm_name(norm));
+      add_beside(cases, "weighted-heads",
+                 with(dense, &Task::weight_shape, Shape{1, shape[1], shape[2]}), dense,
+                 norm_name(norm));
+    }
+}
+
+void add_narrow_rows(Cases &cases, normops_dtype dtype) {
+  constexpr int64_t elements = 40960;
+  for (int64_t width : {8, 16, 20})
+    for (Norm norm : {Norm::rms, Norm::layer})
+      add_beside(cases, "rows-of-" + std::to_string(width),
+                 row_call(norm, dtype, {elements / width, width}),
+                 row_call(norm, dtype, {elements / 80, 80}), norm_name(norm));
+}
+
+void add_options(Cases &cases, normops_dtype dtype) {
+  for (const Shape &shape : {Shape{4, 4096}, Shape{64, 4096}}) {
+    const Task norm = over_rows(Norm::rms, dtype, shape);
+    const Task fused = with(norm, &Task::add, Add::in_place);
+    const Task by_row = with(norm, &Task::q_dtype, NORMOPS_I8);
+    const Task by_32 = with(by_row, &Task::q_block, 32);
+    add_beside(cases, "unrounded-sum", with(fused, &Task::flags, NORMOPS_UNROUNDED_SUM), fused, "");
+    add_beside(cases, "gate-first", gated(norm, NORMOPS_SILU | NORMOPS_GATE_FIRST),
+               gated(norm, NORMOPS_SILU), "");
+    add_beside(cases, "given-scale", with(by_row, &Task::flags, NORMOPS_GIVEN_SCALE), by_row, "");
+    add_beside(cases, "zero-points", with(by_32, &Task::q_zero, true), by_32, "");
+  }
+}
+
+// As in decoding, where a call's fixed cost counts.
+void add_one_row(Cases &cases, normops_dtype dtype) {
+  const Task norm = over_rows(Norm::rms, dtype, {1, 1024});
+  const Task fused = with(norm, &Task::add, Add::in_place);
+  add_beside(cases, "one-row-rstd", with(norm, &Task::rstd, true), norm, "");
+  add_beside(cases, "one-row-unrounded", with(fused, &Task::flags, NORMOPS_UNROUNDED_SUM), fused,
+             "");
+  add_beside(cases, "one-row-q8_0", with(norm, &Task::q_dtype, NORMOPS_Q8_0), norm, "");
+  add_beside(cases, "one-row-gate", gated(norm, NORMOPS_SILU), norm, "");
 }
 
 void add_overheads(Cases &cases) {
@@ -53,6 +133,10 @@ void add_growth(Cases &cases) {
 
 void add_costs(Cases &cases) {
   add_hard_rows(cases);
+  add_spoiled_and_padded(cases);
+  for (const auto add : {add_heads, add_narrow_rows, add_options, add_one_row})
+    for (normops_dtype dtype : {f32, bf16})
+      add(cases, dtype);
   add_overheads(cases);
   add_growth(cases);
 }

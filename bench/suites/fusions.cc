@@ -10,17 +10,17 @@ void add_fusions(Cases &cases) {
       if (fused.q_dtype != NORMOPS_Q8_0 && fused.q_dtype != NORMOPS_Q8_K) // PyTorch has neither
         added.rivals = {"torch", "compile"};
     };
-    const auto gated = [&](const char *family, uint32_t flags, const Shape &shape,
-                           const char *tag) {
+    const auto add_gated = [&](const char *family, uint32_t flags, const Shape &shape,
+                               const char *tag) {
       const Task norm = over_rows(Norm::rms, dtype, shape);
-      add(family, norm, with(with(norm, &Task::gate, true), &Task::flags, flags), tag);
+      add(family, norm, gated(norm, flags), tag);
     };
-    gated("gate-after", NORMOPS_SILU, {32, 128}, "qwen3-next-decode");
-    gated("gate-after", NORMOPS_SILU, {512, 128}, "qwen3-next-16-tokens");
-    gated("gate-after", NORMOPS_SILU, {8192, 128}, "qwen3-next-prefill");
-    gated("gate-first", NORMOPS_SILU | NORMOPS_GATE_FIRST, {4, 4096}, "mamba2-decode");
-    gated("gate-first", NORMOPS_SILU | NORMOPS_GATE_FIRST, {32, 4096}, "mamba2-32-tokens");
-    gated("gate-first", NORMOPS_SILU | NORMOPS_GATE_FIRST, {256, 4096}, "mamba2-prefill");
+    add_gated("gate-after", NORMOPS_SILU, {32, 128}, "qwen3-next-decode");
+    add_gated("gate-after", NORMOPS_SILU, {512, 128}, "qwen3-next-16-tokens");
+    add_gated("gate-after", NORMOPS_SILU, {8192, 128}, "qwen3-next-prefill");
+    add_gated("gate-first", NORMOPS_SILU | NORMOPS_GATE_FIRST, {4, 4096}, "mamba2-decode");
+    add_gated("gate-first", NORMOPS_SILU | NORMOPS_GATE_FIRST, {32, 4096}, "mamba2-32-tokens");
+    add_gated("gate-first", NORMOPS_SILU | NORMOPS_GATE_FIRST, {256, 4096}, "mamba2-prefill");
 
     for (Layout layout : {nchw, nhwc})
       for (const Shape &images : {Shape{1, 320, 4096}, Shape{2, 1280, 256}}) {

@@ -41,6 +41,9 @@ template <class Field, class Value = Field> Task with(Task task, Field Task::*fi
 inline Task backward(const Task &task) { return with(task, &Task::backward, true); }
 inline Task unweighted(const Task &task) { return with(task, &Task::weighted, false); }
 inline Task f32_weights(const Task &task) { return with(task, &Task::weight_dtype, f32); }
+inline Task gated(const Task &task, uint32_t flags) {
+  return with(with(task, &Task::gate, true), &Task::flags, flags);
+}
 inline Task into(normops_dtype dtype, const Task &task) {
   return with(task, &Task::y_dtype, dtype);
 }
