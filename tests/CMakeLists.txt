@@ -39,10 +39,12 @@ function(add_suite name)
   target_link_libraries(test_${name} PRIVATE ${ARGN} ${CMOCKA_LIBRARIES} Threads::Threads)
 endfunction()
 
+set(tiers scalar sse4 avx2 avx512 avx512bf16 neon)
+
 foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
               shapes gates activations quantized parts overlap guest modes fence rounding)
   add_suite(${suite} test_support normops)
-  foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon)
+  foreach(tier IN LISTS tiers)
     add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})
     set_tests_properties(${suite}.${tier} PROPERTIES SKIP_RETURN_CODE 77)
   endforeach()
@@ -56,10 +58,35 @@ add_suite(threads test_support normops)
 add_suite(overlap_solver)
 target_sources(test_overlap_solver PRIVATE ${PROJECT_SOURCE_DIR}/src/api/overlap.c)
 
-add_suite(plan)
-file(GLOB plan_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/plan/*.c)
-target_sources(test_plan PRIVATE ${plan_sources} ${PROJECT_SOURCE_DIR}/src/kernels/extended.c)
-target_include_directories(test_plan PRIVATE ${PROJECT_SOURCE_DIR}/src)
+# These see the library's private side.
+foreach(suite plan kernels plan_kinds)
+  add_suite(${suite} test_support normops_static)
+  target_include_directories(test_${suite} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+endforeach()
+target_link_options(test_plan_kinds PRIVATE LINKER:--wrap=normops_plan_pass)
+# A name that ends in .TIER would be run on the emulated shared library, which these do not load.
+foreach(suite kernels plan_kinds)
+  foreach(tier IN LISTS tiers)
+    add_test(NAME ${suite}_on_${tier} COMMAND test_${suite} ${tier})
+    set_tests_properties(${suite}_on_${tier} PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
+endforeach()
+
+# src/api as a later release would compile it, with one more field in each struct.
+set(header ${PROJECT_SOURCE_DIR}/include/normops.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+file(READ ${header} grown_header)
+string(REGEX REPLACE "} normops_(args|grads);" "  const normops_tensor *appended;\n\\0" grown_header
+       "${grown_header}")
+file(CONFIGURE OUTPUT grown/normops.h CONTENT "@grown_header@" @ONLY)
+file(GLOB api_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.c)
+add_suite(grown_structs normops_static)
+target_sources(test_grown_structs PRIVATE ${api_sources})
+target_include_directories(test_grown_structs BEFORE PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/grown
+                           ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(test_grown_structs PRIVATE -O1)
+
+add_suite(stack_guard test_support normops)
 
 add_suite(early_constructor normops_static)
 target_link_options(test_early_constructor PRIVATE LINKER:--gc-sections)
@@ -70,7 +97,8 @@ target_sources(test_loading PRIVATE suite/allocator.c)
 target_compile_definitions(test_loading PRIVATE
   LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
 
-foreach(suite refusals fusion_refusals threads overlap_solver plan early_constructor loading)
+foreach(suite refusals fusion_refusals threads overlap_solver plan grown_structs stack_guard
+              early_constructor loading)
   add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
 set_tests_properties(threads loading PROPERTIES LABELS threads)

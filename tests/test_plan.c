@@ -1,228 +1,418 @@
-/* The choice of route, tuning and kernel, which are pure functions. The tables state rules, with
- * sizes far from any threshold. */
-#include "plan/choose.h"
-#include "plan/route.h"
-#include "plan/tuning.h"
+/* What make_plan decides, for made-up caches and for every tier that can run here. The tables state
+ * rules, with sizes far from any threshold. No element is read, so tensors need no memory. */
+#include "plans.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
-#define EACH_ROW(row, table)                                                                       \
-  for (__typeof__ (&*(table))(row) = (table); (row) < (table) + sizeof(table) / sizeof *(table);   \
-       (row)++)
 #define EXPECT(name, condition) expect(name, condition, #condition)
 
+/* What is being planned, for the message of a failure. */
+static const problem *subject;
+
 static void expect(const char *name, bool holds, const char *condition) {
-  if (!holds)
-    fail_msg("%s: not %s", name, condition);
+  if (holds)
+    return;
+  if (subject)
+    print_problem(subject);
+  fail_msg("%s: not %s", name, condition);
 }
 
-enum { RANK = 4, LANES = 16, FAR_ROWS = 1 << 18 };
+/* Gives each tensor addresses of its own. MISALIGNED ones start an element after a cache line. */
+static void invent_addresses(problem *p) {
+  static char no_memory[2];
+  uint64_t next = 1 << 16;
+  EACH_ROLE (r) {
+    operand *o = &p->operands[r];
+    if (!o->present)
+      continue;
+    uint64_t below = 0, above = 0;
+    for (int axis = 0; axis < o->tensor.ndim && !is_empty(&o->tensor); axis++) {
+      const int64_t reach = (o->tensor.shape[axis] - 1) * stride_in_bytes(&o->tensor, axis);
+      *(reach < 0 ? &below : &above) += (uint64_t)llabs(reach);
+    }
+    above += has_blocks(o->tensor.dtype) ? 2 * (uint64_t)o->tensor.shape[o->tensor.ndim - 1] : 0;
+    const uint64_t start = (next + below) / 4096 * 4096 + 4096 +
+                           (p->place == MISALIGNED ? (uint64_t)size_of(o->tensor.dtype) : 0);
+    o->tensor.data = o->owner == r ? (void *)(uintptr_t)start : p->operands[o->owner].tensor.data;
+    o->live = no_memory;
+    o->initial = no_memory + 1;
+    next = start + above + 4096;
+  }
+  assert_true(next == (uintptr_t)next);
+}
+
+/* The result lasts until the next call. */
+static const Plan *plan_of(problem p, Caches caches) {
+  static problem kept;
+  static planned made;
+  kept = p;
+  subject = &kept;
+  invent_addresses(&kept);
+  plan_as_if(&made, &kept, 0, caches);
+  return &made.plan;
+}
 
 /* A layer norm of a dense tensor. `axes` has an N for each normalized axis. */
-typedef struct {
-  const char *axes;
-  size_t shape[RANK];
-  normops_dtype dtype;
-} Job;
-
-/* The addresses are never used. */
-static Call describe(Job job) {
-  Call call = {.kind = NORMOPS_LAYER, .ndim = (int)strlen(job.axes), .rows = 1, .cols = 1};
-  call.type[OP_S] = job.dtype ? job.dtype : NORMOPS_F32;
-  call.in_double = job.dtype == NORMOPS_F64;
-  call.present = BIT(OP_S);
-  call.data[OP_S] = (char *)(uintptr_t)0x1000;
-  for (int axis = call.ndim - 1; axis >= 0; axis--) {
-    call.axes[axis].extent = job.shape[axis];
-    call.axes[axis].stride[OP_S] = element_size(&call, OP_S) * (ptrdiff_t)(call.rows * call.cols);
-    call.normalized |= (unsigned)(job.axes[axis] == 'N') << axis;
-    *(job.axes[axis] == 'N' ? &call.cols : &call.rows) *= job.shape[axis];
-  }
-  add_twin(&call, OP_Y, OP_S);
-  call.data[OP_Y] = (char *)(uintptr_t)0x80000000;
-  return call;
+static problem over(const char *axes, dims shape) {
+  problem p = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, shape);
+  for (int axis = 0; axes[axis]; axis++)
+    if (axes[axis] == 'N')
+      p.args.axes[p.args.num_axes++] = axis;
+  add(&p, Y, NORMOPS_F32);
+  return p;
 }
 
-static Call arranged(Call call) {
-  normops_arrange(&call);
-  return call;
+static problem with(problem p, role r) {
+  add(&p, r, NORMOPS_F32);
+  return p;
+}
+
+static problem fused(problem p, fusion f) {
+  fuse(&p, f);
+  return p;
+}
+
+static problem quantized(problem p) {
+  quantize(&p, Q8_0, 1);
+  return p;
+}
+
+static problem strided(problem p, role r, dims strides) {
+  set_strides(&p, r, strides);
+  return p;
+}
+
+enum { FAR_ROWS = FAR_ELEMENTS / 1024 };
+
+static problem rms(int64_t rows) { return row_problem(RMS_NORM, NORMOPS_F32, rows, 1024, true); }
+
+/* Whether the tier offers a pipeline for a plan's direct kernels. */
+static bool has_pipeline(const Plan *plan, bool streams) {
+  Recipe recipe = plan->direct.output->recipe;
+  add_addends(&recipe, plan->ordinary.call);
+  recipe.streams = streams;
+  return plan->ordinary.kernels->find_pipeline(&recipe);
+}
+
+TEST(plain_rows_take_the_direct_kernels) {
+  static const normops_dtype dtypes[] = {NORMOPS_F32, NORMOPS_BF16, NORMOPS_F64};
+  EACH_ROW (caches, machines)
+    EACH_ROW (dtype, dtypes)
+      for (operation op = RMS_NORM; op < OPERATIONS; op++) {
+        const Plan *plan = plan_of(row_problem(op, *dtype, 1, 512, true), *caches);
+        EXPECT("one token", plan->path == SMALL && plan->ordinary.call->dense);
+        plan = plan_of(row_problem(op, *dtype, 512, 256, true), *caches);
+        EXPECT("a prompt", plan->direct.sum && plan->direct.output);
+        EXPECT("a prompt", plan->path == (plan->direct.pipeline ? PIPELINE : DIRECT));
+        if (*dtype != NORMOPS_BF16)
+          EXPECT("a prompt", (plan->path == PIPELINE) == has_pipeline(plan, false));
+      }
+}
+
+TEST(each_common_call_takes_its_path) {
+  problem heads = with(over("..N", DIMS(4, 2, 64)), WEIGHT);
+  heads.args.kind = NORMOPS_RMS;
+  const struct {
+    const char *name;
+    problem p;
+    Path path;
+    bool sum, output; /* has a direct kernel */
+  } table[] = {
+      {"no rows", rms(0), EMPTY, false, false},
+      {"statistics", with(rms(1), RSTD), SMALL, true, true},
+      {"padded rows", strided(rms(2), X, DIMS(3072, 1)), SMALL, true, true},
+      {"y holds the sum", with(rms(1), RESIDUAL), SMALL, true, true},
+      {"heads of a wider buffer", strided(heads, X, DIMS(384, 64, 1)), DIRECT, true, true},
+      {"a gate", fused(rms(64), SILU_GATE), PASSES, true, false},
+      {"an activation", fused(rms(1), SILU_ALONE), PASSES, true, false},
+      {"a gate first", fused(rms(64), SILU_GATE_FIRST), PASSES, false, true},
+      {"q", quantized(rms(64)), PASSES, true, false},
+      {"a y with gaps", strided(rms(64), Y, DIMS(2048, 2)), PASSES, true, false},
+      {"a long row", row_problem(RMS_NORM, NORMOPS_F32, 1, 1 << 20, true), PASSES, false, true},
+      {"narrow rows", row_problem(L2_NORM, NORMOPS_F32, 4096, 3, true), PASSES, false, false},
+      {"columns", over("N.", DIMS(500, 128)), PASSES, false, false},
+      {"backward", matrix_problem(NORMOPS_RMS, NORMOPS_F32, 64, 1024), PASSES, false, false},
+  };
+  EACH_ROW (row, table)
+    EACH_ROW (caches, machines) {
+      const Plan *plan = plan_of(row->p, *caches);
+      EXPECT(row->name, plan->path == row->path);
+      EXPECT(row->name, !plan->direct.sum == !row->sum && !plan->direct.output == !row->output);
+      if (row->path == PASSES)
+        EXPECT(row->name, (plan->sums.kind == NO_PASS) == row->sum &&
+                              (plan->last_pass.kind == NO_PASS) == row->output);
+    }
 }
 
 TEST(axes_are_sorted_and_merged) {
-  static const struct {
+  const struct {
     const char *name;
-    Job job;
+    problem p;
     int kept_axes, ndim;
     size_t first_kept, first_normalized;
   } table[] = {
-      {"tokens", {"..N", {4, 7, 768}, 0}, 1, 2, 28, 768},
-      {"NCHW groups", {"..NN", {2, 8, 4, 49}, 0}, 1, 2, 16, 196},
-      {"NHWC groups", {".N.N", {2, 49, 8, 4}, 0}, 2, 4, 8, 4},
-      {"NCHW batch", {"N.NN", {8, 5, 7, 7}, 0}, 1, 3, 5, 49},
-      {"extents of 1", {".N.N", {1, 30, 1, 20}, 0}, 1, 2, 1, 600},
+      {"tokens", over("..N", DIMS(4, 7, 768)), 1, 2, 28, 768},
+      {"NCHW groups", over("..NN", DIMS(2, 8, 4, 49)), 1, 2, 16, 196},
+      {"NHWC groups", over(".N.N", DIMS(2, 49, 8, 4)), 2, 4, 8, 4},
+      {"NCHW batch", over("N.NN", DIMS(8, 5, 7, 7)), 1, 3, 5, 49},
+      {"extents of 1", over(".N.N", DIMS(1, 30, 1, 20)), 1, 2, 1, 600},
+      {"a short inner axis", over(".N.", DIMS(500, 3, 2)), 2, 3, 500, 3},
   };
   EACH_ROW (row, table) {
-    const Call call = arranged(describe(row->job));
-    EXPECT(row->name, call.kept_axes == row->kept_axes && call.ndim == row->ndim);
-    EXPECT(row->name, call.axes[0].extent == row->first_kept);
-    EXPECT(row->name, call.axes[call.kept_axes].extent == row->first_normalized);
+    const Call *made = plan_of(row->p, *machines)->ordinary.call;
+    EXPECT(row->name, made->kept_axes == row->kept_axes && made->ndim == row->ndim);
+    EXPECT(row->name, made->axes[0].extent == row->first_kept);
+    EXPECT(row->name, made->axes[made->kept_axes].extent == row->first_normalized);
   }
 }
 
-typedef enum { ALONG, ACROSS, NARROW } Way;
-
-static Way way_of(const Route *route) {
-  return route->narrow ? NARROW : route->across ? ACROSS : ALONG;
+static problem with_y_reversed(problem p) {
+  normops_tensor *y = &p.operands[Y].tensor;
+  for (int64_t axis = 0, stride = 1; axis < y->ndim; stride *= y->shape[axis++])
+    y->strides[axis] = stride;
+  return p;
 }
-
-/* Each batch is all the rows on the first axis. */
-static const struct {
-  const char *name;
-  Job job;
-  Way sums, output;
-  size_t summed_length;
-  bool interleaves;
-} routes[] = {
-    {"rows", {".N", {32, 768}, 0}, ALONG, ALONG, 768, false},
-    {"NCHW groups", {"..NN", {2, 8, 4, 784}, 0}, ALONG, ALONG, 3136, false},
-    {"NCHW batch", {"N.N", {8, 5, 784}, 0}, ALONG, ALONG, 784, true},
-    {"NCHW channels", {".N.", {2, 96, 200}, 0}, ACROSS, ACROSS, 200, true},
-    {"columns", {"N.", {500, 128}, NORMOPS_F64}, ACROSS, ACROSS, 128, true},
-    {"NHWC groups", {".N.N", {2, 784, 32, 4}, 0}, ACROSS, ACROSS, 128, true},
-    {"NHWC wide groups", {".N.N", {2, 4, 2, 640}, 0}, ALONG, ALONG, 640, true},
-    {"normals", {".N", {192, 3}, 0}, NARROW, ACROSS, 192, false},
-};
 
 TEST(each_layout_takes_its_route) {
-  EACH_ROW (row, routes) {
-    const Call call = arranged(describe(row->job));
-    const size_t rows = call.axes[0].extent;
-    Route sums, output;
-    normops_route_sums(&sums, &call, rows, LANES, BIT(OP_S), 0);
-    normops_route_output(&output, &call, rows, call.present, OP_Y, false);
-    EXPECT(row->name, way_of(&sums) == row->sums && sums.length == row->summed_length);
-    EXPECT(row->name, way_of(&output) == row->output && output.contiguous == call.present);
-    EXPECT(row->name, sums.length * sums.lines == rows * call.cols);
-    EXPECT(row->name, output.length * output.lines == rows * call.cols);
-    EXPECT(row->name, normops_rows_interleave(&call) == row->interleaves);
-  }
-}
+  const struct {
+    const char *name;
+    problem p;
+    way sums, output;
+    size_t summed_length; /* along */
+    bool interleaves;
+  } table[] = {
+      {"rows", over(".N", DIMS(32, 768)), WHOLE_ROWS, WHOLE_ROWS, 768, false},
+      {"NCHW groups", over("..NN", DIMS(2, 8, 4, 784)), WHOLE_ROWS, WHOLE_ROWS, 3136, false},
+      {"NCHW batch", over("N.N", DIMS(8, 5, 784)), SEGMENTS, SEGMENTS, 784, true},
+      {"NCHW channels", over(".N.", DIMS(2, 96, 200)), ACROSS, ACROSS, 0, true},
+      {"columns", over("N.", DIMS(500, 128)), ACROSS, ACROSS, 0, true},
+      {"NHWC groups", over(".N.N", DIMS(2, 784, 32, 4)), ACROSS, ACROSS, 0, true},
+      {"NHWC wide groups", over(".N.N", DIMS(2, 4, 2, 640)), SEGMENTS, SEGMENTS, 640, true},
+      {"normals", over(".N", DIMS(1920, 3)), NARROW, ACROSS, 0, false},
+  };
+  EACH_ROW (row, table) {
+    Pass sums, output;
+    const RowPlan *plan = &plan_of(row->p, *machines)->ordinary;
+    const size_t rows = batch_size(plan, plan->call->axes[0].extent);
+    normops_plan_pass(&sums, plan, FIRST_SUMS, rows);
+    normops_plan_pass(&output, plan, OUTPUT, rows);
+    EXPECT(row->name, way_of(&sums) == row->sums && way_of(&output) == row->output);
+    EXPECT(row->name, sums.route.across || sums.route.length == row->summed_length);
+    EXPECT(row->name, output.access[OP_S].in_place && output.access[OP_Y].in_place);
+    EXPECT(row->name, normops_rows_interleave(plan->call) == row->interleaves);
 
-/* It decides a row's bits. */
-TEST(the_order_of_the_sums_depends_neither_on_the_batch_nor_on_y) {
-  EACH_ROW (row, routes) {
-    Call reversed = describe(row->job);
-    for (ptrdiff_t axis = 0, stride = 4; axis < reversed.ndim; axis++) {
-      reversed.axes[axis].stride[OP_Y] = stride;
-      stride *= (ptrdiff_t)reversed.axes[axis].extent;
+    /* The order of the sums decides a row's bits, so neither the batch nor y may change it. */
+    for (int reversed = 0; reversed < 2; reversed++) {
+      plan = &plan_of(reversed ? with_y_reversed(row->p) : row->p, *machines)->ordinary;
+      normops_plan_pass(&sums, plan, FIRST_SUMS, 1);
+      EXPECT(row->name, way_of(&sums) == (row->sums == NARROW ? WHOLE_ROWS : row->sums));
+      EXPECT(row->name, !row->summed_length || sums.route.length == row->summed_length);
     }
-    const Call calls[] = {arranged(describe(row->job)), arranged(reversed)};
-    EACH_ROW (call, calls) {
-      Route alone;
-      normops_route_sums(&alone, call, 1, LANES, BIT(OP_S), 0);
-      EXPECT(row->name, normops_sums_go_across(call, 1) == (row->sums == ACROSS));
-      EXPECT(row->name, alone.across == (row->sums == ACROSS));
-      EXPECT(row->name, row->sums != ALONG || alone.length == row->summed_length);
-    }
   }
-}
-
-static const struct {
-  Caches caches;
-  bool one_register;
-} machines[] = {
-    {{.l1_bytes = 32 << 10}, false},
-    {{.l1_bytes = 32 << 10, .skip_prefetch = true}, true},
-    {{.l1_bytes = 48 << 10, .has_slow_l3 = true}, true},
-    {{.l1_bytes = 64 << 10, .has_crowded_l3 = true}, false},
-};
-
-typedef enum { APART, IN_PLACE, ODD_Y, NO_Y, GRADIENT } Variant;
-
-static Call vary(Job job, Variant variant) {
-  Call call = describe(job);
-  if (variant == IN_PLACE)
-    call.data[OP_Y] = call.data[OP_S];
-  if (variant == ODD_Y)
-    call.data[OP_Y] = (char *)((uintptr_t)call.data[OP_Y] + 4);
-  if (variant == NO_Y)
-    remove_operand(&call, OP_Y);
-  if (variant == GRADIENT)
-    add_twin(&call, OP_DY, OP_S);
-  return arranged(call);
-}
-
-static Tuning tuned(const Call *call, Caches caches, bool one_register) {
-  Tuning tuning;
-  const Kernels kernels = {.lanes = CACHE_LINE / dtype_size(working_type(call)),
-                           .prefers = {one_register, one_register, !one_register},
-                           .streams = true};
-  (takes(call, OP_DY) ? normops_tune_backward : normops_tune_forward)(&tuning, call, &kernels,
-                                                                      caches);
-  return tuning;
 }
 
 TEST(only_large_calls_prefetch_and_stream) {
-  static const struct {
+  problem in_place = rms(FAR_ROWS), no_y = with(rms(FAR_ROWS), RSTD);
+  add_in_place(&in_place, Y, X);
+  no_y.operands[Y].present = false;
+  const struct {
     const char *name;
-    Job job;
-    Variant variant;
+    problem p;
     bool far, stream;
   } table[] = {
-      {"one row", {".N", {1, 1024}, 0}, APART, false, false},
-      {"in L2", {".N", {64, 1024}, 0}, APART, false, false},
-      {"in memory", {".N", {FAR_ROWS, 1024}, 0}, APART, true, true},
-      {"bf16 in memory", {".N", {FAR_ROWS, 1024}, NORMOPS_BF16}, APART, true, true},
-      {"in place", {".N", {FAR_ROWS, 1024}, 0}, IN_PLACE, true, false},
-      {"statistics alone", {".N", {FAR_ROWS, 1024}, 0}, NO_Y, true, false},
-      {"columns", {"N.", {1024, FAR_ROWS}, 0}, APART, true, false},
+      {"one row", rms(1), false, false},
+      {"in L2", rms(64), false, false},
+      {"in memory", rms(FAR_ROWS), true, true},
+      {"bf16 in memory", row_problem(RMS_NORM, NORMOPS_BF16, FAR_ROWS, 1024, true), true, true},
+      {"in place", in_place, true, false},
+      {"statistics alone", no_y, true, false},
+      {"columns", over("N.", DIMS(1024, FAR_ROWS)), true, false},
   };
   EACH_ROW (row, table)
-    EACH_ROW (machine, machines) {
-      const Call call = vary(row->job, row->variant);
-      const Tuning tuning = tuned(&call, machine->caches, machine->one_register);
-      EXPECT(row->name, tuning.past_cache == row->far && tuning.stream == row->stream);
+    EACH_ROW (caches, machines) {
+      const Tuning *tuning = &plan_of(row->p, *caches)->ordinary.tuning;
+      EXPECT(row->name, tuning->past_cache == row->far);
+      EXPECT(row->name, tuning->stream == (row->stream && normops_kernels()->streams));
     }
 }
 
-TEST(pipelines) {
-  EACH_ROW (machine, machines) {
-    const Call few = vary((Job){".N", {2, 768}, 0}, APART),
-               many = vary((Job){".N", {256, 768}, 0}, APART);
-    const Job huge = {".N", {FAR_ROWS, 1024}, 0};
-    const Call aligned = vary(huge, APART), odd = vary(huge, ODD_Y);
-    EXPECT("few rows", tuned(&few, machine->caches, machine->one_register).pipeline.lag == 0);
-    EXPECT("many rows", tuned(&many, machine->caches, machine->one_register).pipeline.lag > 0);
-    EXPECT("aligned", tuned(&aligned, machine->caches, machine->one_register).pipeline.streams);
-    EXPECT("odd", !tuned(&odd, machine->caches, machine->one_register).pipeline.streams);
+TEST(a_pipeline_streams_only_to_whole_cache_lines) {
+  EACH_ROW (caches, machines) {
+    problem p = rms(FAR_ROWS);
+    const Plan *plan = plan_of(p, *caches);
+    EXPECT("aligned", plan->ordinary.tuning.pipeline.streams);
+    EXPECT("aligned", (plan->path == PIPELINE) == has_pipeline(plan, true));
+    plan = plan_of(strided(p, Y, DIMS(1025, 1)), *caches);
+    EXPECT("odd rows", !plan->ordinary.tuning.pipeline.streams);
+    p.place = MISALIGNED;
+    EXPECT("an odd start", !plan_of(p, *caches)->ordinary.tuning.pipeline.streams);
   }
 }
 
 /* The planes must hold a batch, and backward's batches decide the bits of dweight. */
-static void expect_sound_batches(Job job, Variant variant) {
-  const Call call = vary(job, variant);
-  const size_t first = tuned(&call, machines->caches, machines->one_register).batch_rows;
-  EACH_ROW (machine, machines) {
-    const Tuning tuning = tuned(&call, machine->caches, machine->one_register);
-    EXPECT(job.axes, tuning.batch_rows >= 1);
-    EXPECT(job.axes, tuning.batch_rows * dtype_size(working_type(&call)) <= PLANE_BYTES);
-    EXPECT(job.axes, tuning.pipeline.lag <= 1 || tuning.pipeline.lag == 3);
-    EXPECT(job.axes, variant != GRADIENT || tuning.batch_rows == first);
+static void expect_sound_batches(problem p) {
+  const size_t first = plan_of(p, *machines)->ordinary.tuning.batch_rows;
+  EACH_ROW (caches, machines) {
+    const RowPlan *plan = &plan_of(p, *caches)->ordinary;
+    const Tuning *tuning = &plan->tuning;
+    EXPECT("batches", tuning->batch_rows >= 1 && tuning->batch_rows <= plane_rows(plan->kernels));
+    EXPECT("batches", tuning->pipeline.lag <= 1 || tuning->pipeline.lag == 3);
+    EXPECT("batches", p.entry != BACKWARD || tuning->batch_rows == first);
   }
 }
 
 TEST(every_size_gets_sound_batches) {
-  for (normops_dtype dtype = NORMOPS_F32; dtype <= NORMOPS_F64; dtype++)
-    for (size_t rows = 1; rows < 1 << 24; rows = 3 * rows + 1)
-      for (size_t cols = 1; cols < (1 << 27) / rows; cols += 1 + cols / 3 * 2)
-        for (Variant variant = APART; variant <= GRADIENT; variant++) {
-          expect_sound_batches((Job){".N", {rows, cols}, dtype}, variant);
-          expect_sound_batches((Job){"N.", {cols, rows}, dtype}, variant);
+  EACH_DTYPE (dtype)
+    for (int64_t rows = 1; rows < 1 << 24; rows = 3 * rows + 1)
+      for (int64_t cols = 1; cols < (1 << 25) / rows; cols += 1 + cols) {
+        if (!affordable())
+          continue;
+        const problem calls[] = {row_problem(LAYER_NORM, dtype, rows, cols, true),
+                                 row_problem(FUSED_ADD, dtype, rows, cols, true),
+                                 matrix_problem(NORMOPS_LAYER, dtype, rows, cols)};
+        EACH_ROW (p, calls) {
+          expect_sound_batches(*p);
+          if (!has(p, RESIDUAL))
+            expect_sound_batches(strided(*p, X, DIMS(1, rows)));
         }
+      }
+}
+
+static void expect_disjoint_regions(const Pass *pass) {
+  const Layout *all = &pass->layout;
+  EXPECT("the layout", all->start >= pass->scale_planes * PLANE_BYTES && all->start <= all->end);
+  EXPECT("the layout", all->end <= sizeof(Workspace) && all->room <= WORKSPACE_BYTES - all->start);
+  EACH_ROW (region, all->regions) {
+    if (!region->bytes)
+      continue;
+    EXPECT("a region", region->offset % CACHE_LINE == 0 && region->offset >= all->start);
+    EXPECT("a region", region->offset + region->bytes <= all->end);
+    for (const Region *other = all->regions; other != region; other++)
+      EXPECT("two regions", !other->bytes || other->offset + other->bytes <= region->offset ||
+                                region->offset + region->bytes <= other->offset);
+  }
+}
+
+static void expect_room_for_a_piece(const Pass *pass, size_t rows) {
+  const Region *regions = pass->layout.regions;
+  const size_t lines = pass->piece_lines, length = pass->piece_length;
+  const size_t real = pass->kernels->real_size;
+  EXPECT("a piece", lines > 0 && length > 0 && length <= pass->route.length);
+  EXPECT("a chunk", pass->chunk_lines > 0 && pass->chunk_length > 0);
+  EXPECT("the route", pass->route.length * pass->route.lines == rows * pass->call->cols);
+  EACH_BIT(op, pass->own_strips) {
+    const StripShape shape = pass->access[op].shape;
+    const size_t reals = (shape == SHARED ? 1 : lines) * (shape == UNIFORM ? 1 : length);
+    EXPECT("a strip", regions[op].bytes >= reals * real + COPY_SLACK);
+  }
+  if (pass->needs_work)
+    EXPECT("the work strip",
+           regions[WORK].bytes >=
+               lines * length * real + (pass->quantizes ? BLOCKS_SLACK : COPY_SLACK));
+  if (regions[SPREAD].bytes)
+    EXPECT("spread scales", length * real <= PLANE_BYTES);
+  if (pass->streams)
+    EXPECT("staging", regions[STAGING].bytes >= STAGING_BYTES);
+  if (pass->kind > GRADIENT_SUMS)
+    return;
+  const size_t sums = sum_count(&pass->kernel->recipe);
+  EXPECT("the planes", pass->layout.start >= (SQUARES + sums) * PLANE_BYTES);
+  if (pass->has_totals)
+    EXPECT("totals", regions[TOTALS].bytes >= sums * rows * sizeof(double)
+                                                  << pass->call->in_double);
+  if (!pass->route.across)
+    EXPECT("lanes", regions[LANE_SUMS].bytes >= pass->chunk_lines * sums * CACHE_LINE);
+}
+
+static void expect_sound_pass(const RowPlan *plan, PassKind kind, size_t rows) {
+  Pass pass;
+  if (kind == NO_PASS)
+    return;
+  normops_plan_pass(&pass, plan, kind, rows);
+  expect_disjoint_regions(&pass);
+  expect_room_for_a_piece(&pass, rows);
+}
+
+/* Every pass that the data could bring about, for batches of many sizes. */
+static void expect_sound_passes(problem p, Caches caches) {
+  const Plan *plan = plan_of(p, caches);
+  if (plan->path == EMPTY)
+    return;
+  const RowPlan plans[] = {plan->ordinary, plan_hard_rows(&plan->ordinary)};
+  EACH_ROW (rows, plans)
+    for (size_t most = smaller(rows->tuning.batch_rows, rows->call->axes[0].extent); most > 0;
+         most = most > 16 ? most / 2 : most / 3) {
+      expect_sound_pass(rows, rows->first_sums, batch_size(rows, most));
+      if (!has_flag(&p, NORMOPS_GIVEN_STATS))
+        expect_sound_pass(rows, rows->second_sums, batch_size(rows, most));
+      expect_sound_pass(rows, rows->last_pass, most);
+    }
+  if (p.entry == BACKWARD) {
+    expect_sound_pass(&plans[1], EXTENDED_SUMS, 1);
+    expect_sound_pass(&plans[1], EXTENDED_GRADIENTS, 1);
+  }
+}
+
+/* Has every tensor that it can, in x's full shape or per channel, so that there are most strips. */
+static problem crowded(problem p, generator *random) {
+  const bool last_axis = normalized_axes(&p) == 1U << (p.operands[X].tensor.ndim - 1);
+  const dims parameters = one_in(random, 2) ? shape_of(&p, X) : shape_of(&p, WEIGHT);
+  add_shaped(&p, WEIGHT, NORMOPS_F16, parameters);
+  p.args.weight_offset = 1;
+  if (p.entry == BACKWARD) {
+    add(&p, DRESIDUAL_OUT, NORMOPS_BF16);
+    add_shaped(&p, DWEIGHT, NORMOPS_BF16, parameters);
+    add_shaped(&p, DBIAS, NORMOPS_F16, parameters);
+    return p;
+  }
+  add_shaped(&p, BIAS, NORMOPS_BF16, parameters);
+  add(&p, GATE, NORMOPS_F16);
+  add(&p, RESIDUAL, NORMOPS_BF16);
+  add(&p, RESIDUAL_OUT, NORMOPS_F16);
+  p.args.flags = NORMOPS_SILU | NORMOPS_ROUND_BEFORE_WEIGHT;
+  p.args.flags |= one_in(random, 2) ? NORMOPS_GATE_FIRST : 0;
+  p.args.flags |= one_in(random, 4) ? 0 : NORMOPS_UNROUNDED_SUM;
+  if (last_axis && !computes_in_double(&p) && one_in(random, 2))
+    quantize(&p, I8_WITH_ZERO, 1);
+  return p;
+}
+
+/* Gives most tensors gaps, or their axes in reverse order. */
+static problem scattered(problem p, generator *random) {
+  EACH_ROLE (r) {
+    normops_tensor *t = &p.operands[r].tensor;
+    const int manner = pick(random, 4);
+    for (int64_t axis = 0, stride = 1; axis < t->ndim && manner; stride *= t->shape[axis++])
+      t->strides[axis] = manner == 1 ? stride : 2 * t->strides[axis];
+  }
+  return p;
+}
+
+TEST(every_pass_fits_the_workspace) {
+  generator random = seeded(1);
+  for (entry_point entry = FORWARD; entry <= BACKWARD; entry++) {
+    EACH_LAYOUT (l)
+      EACH_DTYPE (dtype) {
+        for (int i = 0; i < cases(8); i++) {
+          const int64_t elements = INT64_C(1) << between(&random, 10, 22);
+          const problem p =
+              crowded(layout_problem(entry, NORMOPS_LAYER, dtype, l, elements), &random);
+          expect_sound_passes(i % 4 ? scattered(p, &random) : p, machines[i % COUNT(machines)]);
+        }
+      }
+    for (int i = 0; i < cases(2000); i++)
+      expect_sound_passes(random_problem(&random, entry, 100 << i % 12),
+                          machines[i % COUNT(machines)]);
+  }
+  EACH_SCHEME (s)
+    for (int64_t cols = 256; cols <= 1 << 16; cols *= 2) {
+      problem p = fused(row_problem(LAYER_NORM, NORMOPS_BF16, 300, cols, true), GATED_RESIDUAL);
+      quantize(&p, s, 2);
+      expect_sound_passes(p, *machines);
+    }
+  EACH_DTYPE (dtype) { /* a pass that streams also has a staging buffer */
+    problem p = row_problem(LAYER_NORM, dtype, FAR_ROWS / 8, 1024, true);
+    add_shaped(&p, WEIGHT, NORMOPS_F16, shape_of(&p, X));
+    expect_sound_passes(with(fused(strided(p, X, DIMS(2048, 2)), UNROUNDED_ADD), RSTD), *machines);
+  }
 }
 
 static void nothing(const Tile *tile) { (void)tile; }
@@ -247,19 +437,31 @@ TEST(the_kernel_with_the_fewest_conversions_is_chosen) {
       {"a bias cannot be left out", {.type = {BF16, BF16, BF16, BF16}}, 0},
       {"nor can a mean", {.type = {F32, F32, F32}, .mean = true}, 0},
   };
+  subject = NULL;
   EACH_ROW (row, table)
     EXPECT(row->name, normops_choose(list, &row->wanted, F32) == &list[row->chosen]);
 }
 
+#define NAME_OF(tier) #tier,
+
 int main(void) {
+  static const char *const tiers[] = {EACH_TIER(NAME_OF)};
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(plain_rows_take_the_direct_kernels),
+      cmocka_unit_test(each_common_call_takes_its_path),
       cmocka_unit_test(axes_are_sorted_and_merged),
       cmocka_unit_test(each_layout_takes_its_route),
-      cmocka_unit_test(the_order_of_the_sums_depends_neither_on_the_batch_nor_on_y),
       cmocka_unit_test(only_large_calls_prefetch_and_stream),
-      cmocka_unit_test(pipelines),
+      cmocka_unit_test(a_pipeline_streams_only_to_whole_cache_lines),
       cmocka_unit_test(every_size_gets_sound_batches),
+      cmocka_unit_test(every_pass_fits_the_workspace),
       cmocka_unit_test(the_kernel_with_the_fewest_conversions_is_chosen),
   };
-  return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+  int failures = 0;
+  EACH_ROW (tier, tiers)
+    if (normops_set_isa(*tier) == NORMOPS_OK)
+      failures += cmocka_run_group_tests_name(*tier, tests, NULL, NULL);
+    else
+      print_message("skipped %s, which this build or CPU lacks\n", *tier);
+  return failures != 0;
 }
