@@ -40,6 +40,22 @@ def function(name: str, shape: tuple[int, ...], dtype: torch.dtype) -> Pair:
     return partial(ours, x, over, *parameters), partial(theirs, x, over, *parameters)
 
 
+def llama_norm(lengths: range) -> Pair:
+    """One call for each sequence length."""
+    from transformers.models.llama.modeling_llama import LlamaRMSNorm
+
+    ours, theirs = (LlamaRMSNorm(64).requires_grad_(False) for _ in range(2))
+    assert normops.torch.patch(ours).swapped
+    data = torch.randn(max(lengths) * 64)
+    inputs = [data[: length * 64].view(1, length, 64) for length in lengths]
+
+    def serve(norm: torch.nn.Module) -> None:
+        for x in inputs:
+            norm(x)
+
+    return partial(serve, ours), partial(serve, theirs)
+
+
 def beside_faiss(rows: int) -> Pair:
     import faiss
 
@@ -118,6 +134,8 @@ def cases() -> dict[str, Callable[[], Pair]]:
         table[f"group_norm 2x320x32x32 {label}"] = partial(
             function, "group_norm", (2, 320, 32, 32), dtype
         )
+    table["Llama's norm, 1 token"] = partial(llama_norm, range(1, 2))
+    table["Llama's norm, 1000 lengths"] = partial(llama_norm, range(1, 1001))
     for rows in 1, 300_000:
         table[f"faiss {rows}x384"] = partial(beside_faiss, rows)
     for rows in 1000, 100_000:

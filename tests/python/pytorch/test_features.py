@@ -6,7 +6,7 @@ import pickle
 
 import pytest
 import torch
-from support import draw, library_calls, randomized
+from support import Llama, draw, library_calls, needs_torchscript, randomized
 from torch import nn
 from torch.nn.utils import parametrize, prune
 from torch.testing import assert_close
@@ -20,16 +20,6 @@ NORMS = 4
 X, OTHER = draw(3, 4, 8), draw(3, 4, 8, seed=1)
 
 
-class Llama(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.weight = nn.Parameter(torch.ones(8))
-
-    def forward(self, x):
-        z = x.float() * torch.rsqrt(x.float().square().mean(-1, keepdim=True) + 1e-6)
-        return self.weight * z.to(x.dtype)
-
-
 def build(norms, last):
     torch.manual_seed(0)
     layers = nn.Linear(8, 8), norms.LayerNorm(8), norms.GroupNorm(2, 4), norms.RMSNorm(8), last
@@ -38,16 +28,16 @@ def build(norms, last):
 
 @pytest.fixture
 def theirs():
-    return build(nn, Llama())
+    return build(nn, Llama(8))
 
 
 @pytest.fixture(params=["patched", "modules"])
 def ours(request, monkeypatch):
     monkeypatch.setattr(_replacement, "MIN_LAYER_NORM_ELEMENTS_IN_TRAINING", 0)
-    monkeypatch.setattr(normops.torch._patch, "_by_configuration", {})
+    monkeypatch.setattr(normops.torch._patch, "_replacements", {})
     if request.param == "modules":
         return build(normops.torch, normops.torch.RMSNorm(8, 1e-6))
-    model = build(nn, Llama())
+    model = build(nn, Llama(8))
     assert len(normops.torch.patch(model).swapped) == NORMS
     return model
 
@@ -102,14 +92,16 @@ def test_export(ours, theirs, strict):
     assert_close(program.module()(OTHER[:2]), theirs(OTHER[:2]))
 
 
-@pytest.mark.parametrize("convert", [lambda model: torch.jit.trace(model, X), torch.jit.script])
-def test_torchscript(ours, theirs, convert):
+@needs_torchscript
+@pytest.mark.parametrize("scripts", [False, True])
+def test_torchscript(ours, theirs, scripts):
     file = io.BytesIO()
-    torch.jit.save(convert(ours), file)
+    torch.jit.save(torch.jit.script(ours) if scripts else torch.jit.trace(ours, X), file)
     file.seek(0)
     assert_close(torch.jit.load(file)(OTHER), theirs(OTHER))
 
 
+@needs_torchscript
 def test_tracing_leaves_the_model_on_normops(ours, theirs):
     torch.jit.trace(ours, X)
     assert_runs_on_normops(ours, theirs)

@@ -19,6 +19,11 @@ def rms(x, eps=1e-6):
     return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps)
 
 
+def by_steps(x, eps):
+    centred = x - x.sum(-1, keepdim=True) / x.size(-1)
+    return centred / torch.var(x, dim=-1, unbiased=False, keepdim=True).add_(eps).sqrt()
+
+
 def block(compute, name="Block"):
     """A module that gives nothing away by its names. compute takes x, w and perhaps a gate."""
 
@@ -37,16 +42,18 @@ def block(compute, name="Block"):
 NORMS = {
     "RMS norm, eps 1e-06": lambda x, w: rms(x) * w,
     "RMS norm, eps 0.003": lambda x, w: rms(x, 0.003) * w,
-    "RMS norm, eps 0": lambda x, w: rms(x, 0) * w,
     "RMS norm, eps 1e-06, 1 + weight": lambda x, w: rms(x) * (1 + w.float()),
     "L2 norm, eps 0.01": lambda x, w: functional.normalize(x.float(), dim=-1, eps=0.01) * w,
     "layer norm, eps 1e-05": lambda x, w: functional.layer_norm(x, (WIDTH,), None, w),
+    "layer norm, eps 0.25": lambda x, w: by_steps(x.float(), 0.25) * w,
+    "grouped RMS norm, eps 1e-06": lambda x, w: rms(x.unflatten(-1, (4, -1))).flatten(-2) * w,
     "SiLU gate after": lambda x, w, g: rms(x) * w * functional.silu(g),
     "SiLU gate before": lambda x, w, g: rms(x * functional.silu(g)) * w,
     "sigmoid gate after": lambda x, w, g: rms(x) * w * g.sigmoid(),
 }
 NEAR_MISSES = {
     "eps outside the root": lambda x, w: x / (x.square().mean(-1, True).sqrt() + 1e-6) * w,
+    "no eps, so zeros give NaN": lambda x, w: rms(x, 0) * w,
     "eps as a floor": lambda x, w: x / x.square().mean(-1, True).clamp_min(1e-6).sqrt() * w,
     "unbiased": lambda x, w: (x - x.mean(-1, True)) / (x.var(-1, keepdim=True) + 1e-5).sqrt() * w,
     "not centred": lambda x, w: x / (x.var(-1, False, keepdim=True) + 1e-5).sqrt() * w,
@@ -61,6 +68,24 @@ NEAR_MISSES = {
     "random": lambda x, w: functional.dropout(rms(x) * w, 0.1),
     "GELU gate": lambda x, w, g: rms(x) * w * functional.gelu(g),
     "clamped gate": lambda x, w, g: rms(x) * w * functional.silu(g.clamp_max(10)),
+    "clamped result": lambda x, w: (rms(x) * w).clamp(-100, 100),
+    "clamped z": lambda x, w: rms(x).clamp(-6, 6) * w,
+    "a smooth clamp": lambda x, w: rms(x) * w / (1 + (rms(x) / 1e4) ** 8),
+    "a clamp by roots": lambda x, w: (rms(x) + 99 - ((rms(x) - 99) ** 2) ** 0.5) / 2 * w,
+    "absolute value": lambda x, w: (rms(x) ** 2).sqrt() * w,
+    "rounding by a sum": lambda x, w: rms(x) * w + 1e6 - 1e6,
+    "overflow by a product": lambda x, w: rms(x) * 2.0**125 * 2.0**-125 * w,
+    "zeros become NaN": lambda x, w: rms(x) * x / x * w,
+    "a narrower type": lambda x, w: rms(x).half().float() * w,
+    "an outer product": lambda x, w: x * ((x[..., None] * x[..., None, :]).mean(-1) + 1e-6) ** -0.5,
+    "zero rows become ones": lambda x, w: torch.where(x.any(-1, True), rms(x) * w, 1),
+    "a branch on the data": lambda x, w: rms(x) * w if x.sum() < 1e30 else x,
+    "a loop on the data": lambda x, w: [rms(x) * w for _ in range(int(x.sum() * 1e9))][-1],
+    "a list of the data": lambda x, w: rms(x) * w if x.tolist() else x,
+    "a view of the input": lambda x, w: x[None].mul_(rms(x) / x).squeeze(0) * w,
+    "part without gradient": lambda x, w: torch.no_grad()(rms)(x) * w,
+    "a branch on the mode": lambda x, w: rms(x) * w * (1 if torch.is_grad_enabled() else 2),
+    "a tensor's own attribute": lambda x, w: rms(x) * w * getattr(w, "factor", 1),
     "a mask": lambda x, w, g: rms(x * g.bool()) * w * g,
 }
 

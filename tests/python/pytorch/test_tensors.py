@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import draw
+from support import draw, needs_torchscript
 from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
@@ -124,16 +124,20 @@ def test_a_gradient_is_never_dropped(name):
         assert_close(normops.rms_norm(**operands), y)
 
 
-def test_nor_a_tangent_or_a_trace():
+def test_nor_a_tangent_or_a_transform():
     x = draw(3, 8)
     with forward_ad.dual_level(), pytest.raises(ValueError, match="gradient"):
         normops.rms_norm(forward_ad.make_dual(x, x))
     with pytest.raises(ValueError, match="not an array"):
         normops.rms_norm([torch.nn.Parameter(x)])
-    with pytest.raises(TypeError, match="traced"):
-        torch.jit.trace(lambda x: normops.rms_norm(x), x)
     with pytest.raises(TypeError, match="transformed"):
         torch.vmap(normops.rms_norm)(x)
+
+
+@needs_torchscript
+def test_nor_a_trace():
+    with pytest.raises(TypeError, match="traced"):
+        torch.jit.trace(lambda x: normops.rms_norm(x), draw(3, 8))
 
 
 def test_under_compile():

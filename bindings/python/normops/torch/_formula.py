@@ -1,4 +1,4 @@
-"""The library's formula and its gradient, in PyTorch's operators."""
+"""The library's settings, and their gradient in PyTorch's operators."""
 
 from typing import NamedTuple
 
@@ -25,11 +25,6 @@ class Formula(NamedTuple):
         if self.alignment == _abi.ALIGN_CHANNELS:
             return parameter.reshape(*parameter.shape, *[1] * (x.ndim - 1 - parameter.ndim))
         return parameter
-
-    def activation(self, t: Tensor) -> Tensor:
-        if self.flags & _abi.SILU:
-            return torch.nn.functional.silu(t)
-        return t.sigmoid() if self.flags & _abi.SIGMOID else t
 
     def standardize(self, s: Tensor) -> tuple[Tensor, Tensor]:
         """z, and rstd in s's shape."""

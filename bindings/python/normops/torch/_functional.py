@@ -7,18 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor, empty_like
 from torch._prims_common import suggest_memory_format
+from torch.autograd import profiler
 from torch.compiler import is_dynamo_compiling
 from torch.jit import is_scripting
 from torch.nn import functional
 
 from .. import _native
 from .._abi import ALIGN_CHANNELS, L2, L2_CLAMP, LAYER, RMS
-from ._eager import Allocator, remember, run
+from .._tensors import check_storage
+from ._eager import NO_PLANS, Allocator, Plan, can_train, remember, run
 from ._formula import Formula
+from ._operators import default_rms_eps
 
-Plan = tuple[Formula, Allocator] | None  # None leaves the call to PyTorch
-
-_plans: dict[object, Plan] = {}
+_plans: dict[object, Plan | None] = {}  # None leaves the call to PyTorch
 
 
 def rms_norm(
@@ -72,16 +73,18 @@ def normalize(
     input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """torch.nn.functional.normalize, computed by normops if p is 2 and there is no out."""
-    if not is_scripting():  # noqa: SIM102
+    if not is_scripting():
         if not is_dynamo_compiling() and p == 2 and out is None:
             y = _try(_plan_l2, input, dim, None, None, eps)
             if y is not None:
                 return y
+        elif not is_dynamo_compiling():
+            _check_storages(input=input, out=out)
     return functional.normalize(input, p, dim, eps, out)
 
 
 def _try(
-    planner: Callable[..., Plan],
+    planner: Callable[..., Plan | None],
     x: Tensor,
     over: Any,
     weight: Tensor | None,
@@ -92,9 +95,14 @@ def _try(
     if type(over) is list:
         over = tuple(over)
     context = planner, over, eps
-    result = _native.try_planned(_plans, context, x, weight, bias, None)
+    plans = NO_PLANS if profiler._is_profiler_enabled else _plans
+    result = _native.try_planned(plans, context, x, weight, bias, None)
+    if result is None:
+        _check_storages(input=x, weight=weight, bias=bias)
     if type(result) is not bytes:
         return result
+    if result[0] and not can_train():
+        return None
     key = result, context
     try:
         plan = _plans[key]
@@ -104,40 +112,60 @@ def _try(
         return None
     if plan is None:
         return None
-    return run(result, plan[0], plan[1], x, weight, bias)
+    if result[0] and planner is _plan_rms and weight is not None and weight.requires_grad:
+        # For the weight's gradient, PyTorch saves only the normalized x.
+        plan = Plan(plan.formula, plan.allocate, True, not x.requires_grad)
+    return run(result, plan, x, weight, bias)
 
 
-def _plan_rms(x: Tensor, shape: Any, weight: Tensor | None, _: None, eps: float | None) -> Plan:
+def _check_storages(**tensors: Any) -> None:
+    """PyTorch's own norms crash on freed storage. A signature has checked, if there is one."""
+    if torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
+        return
+    with torch._C.DisableTorchFunction():
+        for name, tensor in tensors.items():
+            is_plain = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.is_cpu
+            is_dense = is_plain and tensor.layout == torch.strided and not tensor.is_nested
+            if is_dense and torch._C._has_storage(tensor) and not tensor._is_zerotensor():
+                check_storage(name, tensor)
+
+
+def _plan_rms(
+    x: Tensor, shape: Any, weight: Tensor | None, _: None, eps: float | None
+) -> Plan | None:
     if not _is_trailing(x, shape) or not _fit(x, shape, weight):
         return None
-    if eps is None:
-        eps = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
-    return Formula(RMS, axes=tuple(range(-len(shape), 0)), eps=eps), _suggested_allocator(x)
+    eps = default_rms_eps(x.dtype) if eps is None else eps
+    formula = Formula(RMS, axes=tuple(range(-len(shape), 0)), eps=eps)
+    return Plan(formula, _suggested_allocator(x), copies_x=x.itemsize == 2)  # PyTorch saves fp32
 
 
 def _plan_layer(
     x: Tensor, shape: Any, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Plan:
+) -> Plan | None:
     if not _is_trailing(x, shape) or not _fit(x, shape, weight, bias):
         return None
     formula = Formula(LAYER, axes=tuple(range(-len(shape), 0)), eps=eps)
-    return formula, _allocator(x, torch.contiguous_format)
+    return Plan(formula, _allocator(x, torch.contiguous_format))
 
 
 def _plan_group(
     x: Tensor, groups: Any, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Plan:
+) -> Plan | None:
     if x.ndim < 2 or type(groups) is not int or groups < 1 or x.shape[1] % groups:
         return None
     if x.numel() <= groups or not _fit(x, x.shape[1:2], weight, bias):  # PyTorch refuses one value
         return None
     axes = tuple(range(2, x.ndim + 1))
     formula = Formula(LAYER, axes=axes, eps=eps, alignment=ALIGN_CHANNELS, groups=groups)
-    return formula, _suggested_allocator(x)
+    allocate = _suggested_allocator(x)
+    # PyTorch saves an x and a weight that it has made contiguous.
+    copies_weight = weight is not None and not weight.is_contiguous()
+    return Plan(formula, allocate, allocate is not empty_like, copies_weight)
 
 
-def _plan_l2(_x: Tensor, dim: Any, _weight: None, _bias: None, eps: float) -> Plan:
-    return Formula(L2, L2_CLAMP, dim, eps), empty_like
+def _plan_l2(_x: Tensor, dim: Any, _weight: None, _bias: None, eps: float) -> Plan | None:
+    return Plan(Formula(L2, L2_CLAMP, dim, eps), empty_like)
 
 
 def _is_trailing(x: Tensor, shape: object) -> bool:

@@ -1,10 +1,11 @@
 """patch and unpatch. A module is swapped in place, by giving it a subclass of its own class."""
 
+import abc
+import copyreg
 import functools
-import inspect
-import warnings
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from types import MethodType
+from typing import Any, Generic
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +13,14 @@ from torch.compiler import is_dynamo_compiling
 
 from .._native import signature
 from . import _modules
+from ._dependencies import Dependencies
 from ._eager import remember
-from ._probe import own_attributes, own_tensors
-from ._recognize import UnrecognizedError
 from ._replacement import Replacement
+from ._subclass import subclass_that_equals, without_patch
+from ._terms import UnrecognizedError, require
 
-_MAX_PARAMETER_ELEMENTS = 1 << 16  # a larger parameter is taken for a matrix, and not probed
-_SIMPLE = (bool, int, float, str, type(None), torch.dtype, torch.Size)
+_MAX_PARAMETER_ELEMENTS = 1 << 16  # a larger parameter is taken for a matrix, and not recorded
+_NORM_OPERATORS = frozenset({"rsqrt", "layer_norm", "rms_norm", "group_norm", "normalize"})
 
 
 @dataclass
@@ -47,88 +49,52 @@ class Report:
 def patch(model: nn.Module) -> Report:
     """Makes every norm of the model that normops can compute run on normops.
 
-    A norm is recognized by running its forward on test data, and is swapped only if it matches to
-    within one more rounding of its type. It stays the same object, with its parameters and hooks.
+    Whatever ran before still runs, with the same result up to rounding. A module is swapped only
+    if a recording of its forward is exactly one of the library's formulas. It stays the same
+    object, with its parameters and hooks.
     """
-    report = Report()
-    for name, module in _named_modules(model):
-        cls = _own_class(module)
-        named_norm = _is_named_norm(module)
+    report, modules = Report(), _named_modules(model)
+    bypassed = {
+        id(getattr(parent, name, None))
+        for _, parent in modules
+        if isinstance(parent, nn.TransformerEncoderLayer)
+        for name in ("norm1", "norm2")
+    }
+    for name, module in modules:
+        cls: Any = getattr(type(module), "_normops_class", type(module))
+        looks_like_norm = _is_named_norm(module)
         try:
-            _check_can_probe(module, named_norm)
-            with warnings.catch_warnings(action="ignore"):  # about data that the user never saw
-                replacement = _replacement_for(module, cls)
-                report.swapped[name] = f"{cls.__name__}: {replacement.describe(module)}"
+            _check_can_swap(module, cls)
+            dependencies = Dependencies(module, cls)
+            looks_like_norm |= not _NORM_OPERATORS.isdisjoint(dependencies.names)
+            description = _replacement_for(module, cls, dependencies).describe(module)
         except UnrecognizedError as error:
             # A block that is named for the norms inside it is not worth a line.
-            inner = list(module.modules())[1:] if named_norm else []
-            if error.normalizes or (named_norm and not any(map(_is_named_norm, inner))):
+            if looks_like_norm and not any(map(_is_named_norm, list(module.modules())[1:])):
                 report.skipped[name] = f"{cls.__name__}: {error}"
             continue
-        module.__class__ = _patched_class(cls)
-        module.__dict__["_normops"] = replacement
+        if id(module) in bypassed:
+            description += ", unless its parent's fast path bypasses it"
+        report.swapped[name] = f"{cls.__name__}: {description}"
+        if not hasattr(type(module), "_normops_class"):
+            module.__class__ = _patched_class(cls)
+        vars(module).pop("forward", None)  # the class's own, which would hide ours
+        vars(module)["_normops"] = None
     return report
 
 
 def unpatch(model: nn.Module) -> None:
     """Gives every norm that patch swapped its own class and forward back."""
     for _, module in _named_modules(model):
-        if isinstance(module, _Patched):
-            if "_normops_class" in vars(type(module)):
-                module.__class__ = module._normops_class
-            else:  # parametrize has since put a class of its own on top
-                type(module).__bases__ = (module._normops_class,)
-            module.__dict__.pop("_normops", None)
-
-
-class _Patched(nn.Module):
-    _normops_class: type[nn.Module]
-    _normops: Replacement | Literal[False] | None = None
-    """None until the module as it is now has been probed, and False if it cannot be."""
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """A new eps, mode or parameter may change what the module computes."""
-        if vars(self).get(name, self) is not value:
-            self.__dict__.pop("_normops", None)
-        super().__setattr__(name, value)
-
-    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return _new_patched, (self._normops_class,), self.__getstate__()
-
-    def __prepare_scriptable__(self) -> nn.Module:
-        """TorchScript compiles the source of forward, so it needs the module's own."""
-        unpatch(self)
-        return self
-
-
-def _new_patched(cls: Any) -> nn.Module:
-    return object.__new__(_patched_class(cls))
-
-
-@functools.cache
-def _patched_class(cls: Any) -> type[nn.Module]:
-    @functools.wraps(cls.forward)
-    def forward(self: _Patched, *args: Any, **kwargs: Any) -> Any:
-        if not is_dynamo_compiling():
-            replacement = self._normops
-            if replacement is None and signature():  # not while something records operators
-                replacement = self.__dict__["_normops"] = _recognize_again(self)
-            y = replacement.forward(self, args, kwargs) if replacement else None
-            if y is not None:
-                return y
-        return cls.forward(self, *args, **kwargs)
-
-    # Libraries go by these names, to initialize weights or to keep a module whole when tracing.
-    names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__doc__": cls.__doc__}
-    return type(cls.__name__, (_Patched, cls), {"forward": forward, "_normops_class": cls, **names})
-
-
-def _recognize_again(module: _Patched) -> Replacement | Literal[False]:
-    try:
-        _check_can_probe(module, named_norm=True)
-    except UnrecognizedError:
-        return False
-    return _replacement_for(module, module._normops_class)
+        attributes = vars(module)
+        attributes.pop("_normops", None)
+        if not hasattr(type(module), "_normops_class"):
+            continue
+        swapped_forward = _patched_class(module._normops_class).forward
+        module.__class__ = without_patch(type(module))
+        for name, value in list(attributes.items()):  # accelerate's hooks keep a bound forward
+            if isinstance(value, MethodType) and value == MethodType(swapped_forward, module):
+                attributes[name] = MethodType(type(module).forward, module)
 
 
 def _named_modules(model: nn.Module) -> list[tuple[str, nn.Module]]:
@@ -137,65 +103,122 @@ def _named_modules(model: nn.Module) -> list[tuple[str, nn.Module]]:
     return list(model.named_modules())
 
 
-def _own_class(module: nn.Module) -> Any:
-    return vars(type(module)).get("_normops_class", type(module))
-
-
 def _is_named_norm(module: nn.Module) -> bool:
     return any("norm" in cls.__name__.lower() for cls in type(module).__mro__)
 
 
-def _check_can_probe(module: nn.Module, named_norm: bool) -> None:
-    tensors, attributes = own_tensors(module).values(), own_attributes(module).values()
+def _check_can_swap(module: nn.Module, cls: Any) -> None:
+    # Removing one of accelerate's hooks leaves the class's own forward on the instance.
+    usual = (MethodType(each.forward, module) for each in (cls, type(module)))
+    hooks_subclasses = any(
+        "__init_subclass__" in vars(base) for base in cls.__mro__ if base not in (object, Generic)
+    )
     if isinstance(module, (_modules.RMSNorm, _modules.LayerNorm, _modules.GroupNorm)):
         reason = "runs on normops already"
     elif isinstance(module, torch.jit.ScriptModule):
         reason = "is TorchScript"
     elif any(child is not None for child in module._modules.values()):
         reason = "has submodules"
-    elif "forward" in vars(module):
+    elif "forward" in vars(module) and vars(module)["forward"] not in usual:
         reason = "something else has replaced its forward"
-    elif not named_norm and type(module).forward.__module__.startswith("torch."):
+    elif not _is_named_norm(module) and cls.__module__.startswith("torch."):
         reason = "is another of PyTorch's layers"
-    elif any(isinstance(value, Tensor) for value in attributes):
-        reason = "holds a tensor that is neither a parameter nor a buffer"
-    elif len(tensors) > 2:
-        reason = "has more tensors than a weight and a bias"
-    elif not all(map(_is_plain_float, tensors)):
-        reason = "has parameters that are not plain floating-point tensors"
-    elif not isinstance(module, (nn.LayerNorm, nn.RMSNorm)) and any(
-        tensor.numel() > _MAX_PARAMETER_ELEMENTS for tensor in tensors
-    ):
-        reason = "has too large a parameter"
-    elif not named_norm and not all(_is_simple(v) or inspect.isroutine(v) for v in attributes):
-        reason = "holds an object, such as a cache, that a probe could disturb"
+    elif hooks_subclasses or type(cls) not in (type, abc.ABCMeta):
+        reason = "has a class that would notice a subclass"
+    elif hasattr(cls, "__del__") or cls.__new__ is not object.__new__:
+        reason = "has a class that would notice a stand-in"
     else:
         return
     raise UnrecognizedError(reason)
 
 
-_by_configuration: dict[object, Replacement] = {}
+_replacements: dict[object, Replacement] = {}
 
 
-def _replacement_for(module: nn.Module, cls: type[nn.Module]) -> Replacement:
-    """Modules whose attributes are simple and equal share one, and so are probed only once."""
-    attributes = own_attributes(module)
-    if not all(map(_is_simple, attributes.values())):
-        return Replacement(module, cls)
-    shapes = tuple((name, tensor.shape) for name, tensor in own_tensors(module).items())
-    key = cls, cls.forward, repr(attributes), shapes, tuple(module._buffers)
-    return _by_configuration.get(key) or remember(_by_configuration, key, Replacement(module, cls))
+def _replacement_for(module: nn.Module, cls: Any, dependencies: Dependencies) -> Replacement:
+    """Modules that compute alike share one, and so are recorded only once."""
+    tensors = [vars(module)[table][name] for name, table in dependencies.tensors.items()]
+    require(len(tensors) <= 2, "has more tensors than a weight and a bias")
+    require(not dependencies.refusal, dependencies.refusal)
+    require(all(map(_is_plain_float, tensors)), "has parameters that are not plain floats")
+    is_small = all(tensor.numel() <= _MAX_PARAMETER_ELEMENTS for tensor in tensors)
+    require(is_small or _is_named_norm(module), "has too large a parameter")
+    key = cls, dependencies.fingerprint(), *(tensor.shape for tensor in tensors)
+    replacement = _replacements.get(key)
+    return replacement or remember(_replacements, key, Replacement(module, cls, dependencies))
 
 
 def _is_plain_float(tensor: Tensor) -> bool:
-    return (
-        type(tensor) in (Tensor, nn.Parameter)
-        and tensor.is_floating_point()
-        and tensor.itemsize > 1
-    )
+    is_plain = type(tensor) in (Tensor, nn.Parameter)
+    return is_plain and tensor.is_floating_point() and tensor.itemsize > 1
 
 
-def _is_simple(value: object) -> bool:
-    if isinstance(value, (tuple, list)):
-        return all(map(_is_simple, value))
-    return type(value) in _SIMPLE
+@dataclass(slots=True)
+class _Binding:
+    """A swapped module's _normops, which is None until its next call. Other modules have none."""
+
+    dependencies: Dependencies
+    replacement: Replacement | None
+
+    def __reduce_ex__(self, protocol: object) -> tuple[type[None], tuple[()]]:
+        return type(None), ()
+
+
+def _bind(module: nn.Module, cls: type[nn.Module], args: tuple[Any, ...]) -> _Binding | None:
+    """Looks at a module that is new or has changed, unless something is recording operators."""
+    if "_normops" not in vars(module) or signature(*args[:1]) is None:
+        return None
+    dependencies = Dependencies(module, cls)
+    try:
+        binding = _Binding(dependencies, _replacement_for(module, cls, dependencies))
+    except UnrecognizedError:
+        binding = _Binding(dependencies, None)
+    vars(module)["_normops"] = binding
+    return binding
+
+
+@functools.cache
+def _patched_class(cls: Any) -> Any:
+    """A subclass that does as cls does on any instance without _normops."""
+
+    def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_dynamo_compiling():
+            binding = self.__dict__.get("_normops")
+            if binding is None or not binding.dependencies.are_unchanged(self):
+                binding = _bind(self, cls, args)
+            if binding is not None and binding.replacement is not None:
+                y = binding.replacement.forward(self, args, kwargs)
+                if y is not None:
+                    return y
+        return cls.forward(self, *args, **kwargs)
+
+    # Dynamo limits the recompilations of each code object, so classes must not share one.
+    forward.__code__ = forward.__code__.replace()
+    functools.update_wrapper(forward, cls.forward)
+
+    def reduce(self: nn.Module, protocol: int) -> Any:
+        """Pickle finds a class by its name, which is that of the module's own class."""
+        make, arguments, *rest = cls.__reduce_ex__(self, max(protocol, 2))
+        if make is copyreg.__newobj__ and type(self) is patched:  # type: ignore[attr-defined]
+            return _new_patched, (cls,), *rest
+        return make, arguments, *rest
+
+    def prepare_scriptable(self: nn.Module) -> Any:
+        """TorchScript compiles the source of forward, so it needs the module's own."""
+        unpatch(self)
+        return getattr(cls, "__prepare_scriptable__", lambda module: module)(self)
+
+    namespace = {
+        "forward": forward,
+        "__reduce_ex__": reduce,
+        "__prepare_scriptable__": prepare_scriptable,
+        "_normops_class": cls,
+        # Libraries go by these, to initialize weights or to keep a module whole when tracing.
+        **{name: getattr(cls, name) for name in ("__module__", "__qualname__", "__doc__")},
+    }
+    patched = subclass_that_equals(cls, namespace)
+    return patched
+
+
+def _new_patched(cls: Any) -> Any:
+    return object.__new__(_patched_class(cls))
