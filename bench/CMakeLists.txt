@@ -7,7 +7,8 @@ set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 
 file(GLOB suites CONFIGURE_DEPENDS suites/*.cc)
 add_executable(normops_bench copy.cc cores.cc main.cc measure.cc ours.cc output.cc plain.cc
-                             plain_builds.cc problem.cc quantized.cc reference.cc ${suites})
+                             plain_builds.cc problem.cc quantized.cc reference.cc simulated.cc
+                             ${suites})
 set_target_properties(normops_bench PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 # It loads the library at run time, so it can be built without it.
 target_include_directories(normops_bench PRIVATE "${PROJECT_SOURCE_DIR}/include")

@@ -29,6 +29,7 @@ struct Task {
   bool backward = false;
   bool row_call = false; // which only a dense, plain matrix may ask for
   int threads = 1;
+  int simulated_cores = 0;
   // "group", "instance" or "batch", if PyTorch has that operator for these axes and weights.
   std::string torch_operator;
 

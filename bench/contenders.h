@@ -17,6 +17,8 @@ struct Contender {
   std::function<void()> call;
   // If call leaves its results elsewhere: the same, then moves them to the problem's outputs.
   std::function<void()> call_and_deliver = {};
+  // If its time is simulated: how much of the real time so far is not to count.
+  const double *spared_seconds = nullptr;
 };
 using Contenders = std::vector<Contender>;
 

@@ -84,8 +84,15 @@ void take_turn(benchmark::State &state, const Contender &contender, const Proble
     for (int calls = 0; calls < 2 || Clock::now() < end; calls++)
       contender.call();
   }
-  while (state.KeepRunning())
+  while (!contender.spared_seconds && state.KeepRunning())
     contender.call();
+  while (contender.spared_seconds && state.KeepRunning()) {
+    const double spared = *contender.spared_seconds;
+    const Clock::time_point start = Clock::now();
+    contender.call();
+    state.SetIterationTime(Seconds(Clock::now() - start).count() -
+                           (*contender.spared_seconds - spared));
+  }
 }
 
 // Each benchmark is named for the index of its result.
@@ -156,15 +163,18 @@ void time_in_turns(const std::vector<Entry> &entries, std::vector<Result> &resul
     if (hopeless)
       continue;
     const Entry &entry = entries[i];
-    benchmark::RegisterBenchmark(std::to_string(i).c_str(),
-                                 [&entry, turn_seconds](benchmark::State &state) {
-                                   take_turn(state, entry.contender, *entry.problem,
-                                             Seconds(turn_seconds / 2));
-                                 })
-        ->MinTime(turn_seconds)
-        ->Repetitions(turns)
-        ->UseRealTime()
-        ->Unit(benchmark::kSecond);
+    auto *timed = benchmark::RegisterBenchmark(std::to_string(i).c_str(),
+                                               [&entry, turn_seconds](benchmark::State &state) {
+                                                 take_turn(state, entry.contender, *entry.problem,
+                                                           Seconds(turn_seconds / 2));
+                                               })
+                      ->MinTime(turn_seconds)
+                      ->Repetitions(turns)
+                      ->Unit(benchmark::kSecond);
+    if (entry.contender.spared_seconds)
+      timed->UseManualTime();
+    else
+      timed->UseRealTime();
   }
   for (size_t i = 0; i < entries.size(); i++)
     if (i == 0 || results[i].base)

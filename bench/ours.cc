@@ -1,4 +1,5 @@
 #include "contenders.h"
+#include "simulated.h"
 
 #include <normops/openmp.h>
 
@@ -86,18 +87,23 @@ Contender normops_contender(const std::string &name, const Problem &problem,
     return {name, "row call", [api, &problem] { api.check(row_call(api, problem)); }};
 
   normops_args args = make_args(problem);
+  const auto team =
+      std::make_shared<normops_executor>(normops_openmp_executor(problem.task.threads));
+  const auto simulated = std::make_shared<SimulatedCores>(problem.task.simulated_cores);
+  const double *spared = problem.task.simulated_cores ? &simulated->spared_seconds : nullptr;
+  args.executor = spared ? &simulated->executor : problem.task.threads > 1 ? team.get() : nullptr;
   if (problem.task.backward) {
     normops_grads grads = normops_make_grads(&problem.dy, &problem.dx);
     grads.flags = problem.variance.data ? NORMOPS_FROZEN_STATS : 0;
     grads.dweight = if_present(problem.dweight);
     grads.dbias = if_present(problem.dbias);
-    return {name, "backward", [=] { api.check(api.normops_backward(&args, &grads)); }};
+    const auto call = [api, args, grads, team, simulated] {
+      api.check(api.normops_backward(&args, &grads));
+    };
+    return {name, "backward", call, {}, spared};
   }
-  std::shared_ptr<normops_executor> executor;
-  if (problem.task.threads > 1)
-    executor = std::make_shared<normops_executor>(normops_openmp_executor(problem.task.threads));
-  args.executor = executor.get();
-  return {name, "tensor call", [api, args, executor] { api.check(api.normops_forward(&args)); }};
+  const auto call = [api, args, team, simulated] { api.check(api.normops_forward(&args)); };
+  return {name, "tensor call", call, {}, spared};
 }
 
 std::string normops_version_of(const std::string &library) {

@@ -189,11 +189,11 @@ typedef struct {
   const normops_tensor *gate, *q, *q_scale, *q_zero;
 } normops_args;
 
-/* Never allocates when it succeeds, and uses under 32 KiB of stack. */
+/* Uses under 32 KiB of stack. Allocates only with an executor, and can then do without. */
 NORMOPS_API normops_status NORMOPS_CALL normops_forward(const normops_args *args);
 
 /* For hosts whose every thread enters the operator. Parts 0 to parts - 1, in any order or at once,
- * together do what normops_forward does, in near-equal shares of the rows. Ignores the executor. */
+ * together do what normops_forward does, in near-equal shares. Ignores the executor. */
 NORMOPS_API normops_status NORMOPS_CALL normops_forward_part(const normops_args *args, size_t part,
                                                              size_t parts);
 

@@ -1,6 +1,7 @@
 /* What a call may do to the process around it: its heap and its stack. */
 #include "allocator.h"
 #include "families.h"
+#include "undivided.h"
 
 #include <pthread.h>
 
@@ -40,14 +41,44 @@ static allocation_log allocations_of(const problem *p, size_t refuse_from,
 }
 
 static void assert_no_allocation(problem *p) {
+  p->args.executor = NULL;
   assert_int_equal(allocations_of(p, 0, NORMOPS_OK).requests, 0);
 }
 
-TEST(forward_never_allocates) {
+TEST(forward_allocates_nothing_without_an_executor) {
   if (SANITIZED)
     skip();
   visit_families(FORWARD, MIXED, assert_no_allocation);
   visit_large(assert_no_allocation);
+}
+
+/* Refusing only the first request leaves backward the memory that one thread needs. */
+static void assert_same_without_scratch(problem p) {
+  static const normops_executor executor = {run_backwards, NULL, 8};
+  prepare(&p);
+  const size_t alone = allocations_of(&p, 0, NORMOPS_OK).bytes;
+  saved_outputs expected = run_and_save(&p);
+  p.args.executor = &executor;
+  const allocation_log log = allocations_of(&p, 0, NORMOPS_OK);
+  assert_true(log.requests > 0 && log.frees == log.requests);
+  assert_true(log.bytes <= alone + (size_t)(p.rows * p.cols));
+  allocations = (allocation_log){.refuse_only = 1};
+  const normops_status status = run(&p);
+  allocations.refuse_only = 0;
+  assert_ok(status);
+  assert_as_saved(&p, &expected);
+  discard(&expected);
+  release(&p);
+}
+
+TEST(threads_do_without_their_scratch) {
+  if (SANITIZED)
+    skip();
+  for (int i = 0; i < UNDIVIDED; i++)
+    if (affordable())
+      assert_same_without_scratch(
+          undivided_problem(i % 2 ? BACKWARD : FORWARD, NORMOPS_LAYER, NORMOPS_F32, i));
+  assert_same_without_scratch(matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 1024, 256));
 }
 
 TEST(backward_without_memory_writes_nothing) {
@@ -161,13 +192,22 @@ TEST(calls_use_under_32_kib_of_stack) {
     skip();
   visit_families(BACKWARD, MIXED, run_on_painted_stack);
   visit_large(run_on_painted_stack);
+  for (int i = 0; i < UNDIVIDED; i++) {
+    if (!affordable())
+      continue;
+    static const normops_executor executor = {run_backwards, NULL, 8};
+    problem p = undivided_problem(i % 2 ? FORWARD : BACKWARD, NORMOPS_LAYER, NORMOPS_BF16, i);
+    p.args.executor = &executor;
+    visit(p, i % 3 ? NORMAL : HUGE_VALUES, run_on_painted_stack);
+  }
   print_message("deepest stack: %zu bytes\n", deepest_stack);
   assert_true(deepest_stack > 0 && deepest_stack < 32 << 10);
 }
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(forward_never_allocates),
+      cmocka_unit_test(forward_allocates_nothing_without_an_executor),
+      cmocka_unit_test(threads_do_without_their_scratch),
       cmocka_unit_test(backward_without_memory_writes_nothing),
       cmocka_unit_test(backward_scratch_stops_growing_with_the_rows),
       cmocka_unit_test(backward_scratch_is_no_larger_than_the_tensors),

@@ -1,5 +1,5 @@
 /* normops_forward_part. test_threads.c runs the parts at once. */
-#include "executors.h"
+#include "undivided.h"
 
 static void assert_same_in_parts(problem *p, size_t parts) {
   p->parts = 0;
@@ -59,6 +59,38 @@ TEST(parts_take_near_equal_shares_of_the_rows) {
   }
 }
 
+/* How many elements of y a part writes. */
+static int64_t written_by(const problem *p, size_t part, size_t parts) {
+  call c;
+  stage(p, &c);
+  assert_ok(normops_forward_part(&c.args, part, parts));
+  int64_t written = 0;
+  for (int64_t row = 0; row < p->rows; row++)
+    for (int64_t col = 0; col < p->cols; col++)
+      written += !isnan(output(p, Y, row, col));
+  return written;
+}
+
+TEST(with_given_statistics_parts_share_a_row) {
+  enum { PARTS = 5 };
+  for (undivided which = ONE_LONG_ROW; which < UNDIVIDED; which++) {
+    if (!affordable())
+      continue;
+    problem p =
+        with_given_statistics(undivided_problem(FORWARD, NORMOPS_LAYER, NORMOPS_F32, which));
+    assert_same_in_parts(&p, PARTS);
+    prepare(&p);
+    int64_t total = 0;
+    for (size_t part = 0; part < PARTS; part++) {
+      const int64_t written = written_by(&p, part, PARTS);
+      assert_true(written <= p.rows * p.cols / 3);
+      total += written;
+    }
+    assert_int_equal(total, p.rows * p.cols);
+    release(&p);
+  }
+}
+
 /* rows * part does not fit a size_t. */
 TEST(a_huge_count_of_parts) {
   static const size_t some[] = {0, SIZE_MAX / 3, SIZE_MAX / 2, SIZE_MAX - 1};
@@ -88,6 +120,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_descriptors),
       cmocka_unit_test(parts_take_near_equal_shares_of_the_rows),
+      cmocka_unit_test(with_given_statistics_parts_share_a_row),
       cmocka_unit_test(a_huge_count_of_parts),
       cmocka_unit_test(the_executor_is_ignored),
   };

@@ -1,5 +1,5 @@
 /* Executors: a pthread pool, and tasks in shuffled order. */
-#include "executors.h"
+#include "undivided.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,7 +17,7 @@ static struct {
   atomic_size_t next;
 } pool;
 
-static size_t tasks_handed_out;
+static size_t tasks_handed_out, fewest_tasks; /* the latter in one call of a shuffling executor */
 
 /* Relaxed, so that ThreadSanitizer sees no order between tasks. */
 static void take_tasks(void) {
@@ -86,7 +86,7 @@ static void assert_threads_change_nothing(problem *p) {
 
 static void assert_every_layout(entry_point entry) {
   generator random = seeded(entry);
-  for (int i = 0; i < LAYOUTS || i < cases(2 * LAYOUTS); i++) {
+  for (int i = 0; i < LAYOUTS || i < cases(3 * LAYOUTS / 2); i++) {
     if (!SANITIZED && !affordable()) /* an emulator takes a sample */
       continue;
     const layout l = i % LAYOUTS;
@@ -96,11 +96,6 @@ static void assert_every_layout(entry_point entry) {
     p.data = one_in(&random, 2) ? NORMAL : MIXED_FINITE;
     tasks_handed_out = 0;
     assert_threads_change_nothing(&p);
-    if (entry == BACKWARD && l == FEW_LONG_ROWS &&
-        tasks_handed_out == 0) { /* too few rows to be worth partial sums */
-      p.operands[DWEIGHT].present = p.operands[DBIAS].present = false;
-      assert_threads_change_nothing(&p);
-    }
     if (tasks_handed_out < 4)
       fail_msg("layout %d was not split among the threads", l);
   }
@@ -109,6 +104,72 @@ static void assert_every_layout(entry_point entry) {
 TEST(forward_in_every_layout) { assert_every_layout(FORWARD); }
 
 TEST(backward_in_every_layout) { assert_every_layout(BACKWARD); }
+
+static void count_and_shuffle(void *context, task_function *task, void *arg, size_t count) {
+  tasks_handed_out += count;
+  fewest_tasks = count < fewest_tasks ? count : fewest_tasks;
+  run_shuffled(context, task, arg, count);
+}
+
+/* Both passes must be handed out, in several slices each. */
+static void assert_divided(problem p, size_t least_tasks) {
+  const normops_executor many = {count_and_shuffle, &shuffler, 11};
+  assert_threads_change_nothing(&p);
+  p.args.executor = &many;
+  prepare(&p);
+  tasks_handed_out = 0;
+  fewest_tasks = SIZE_MAX;
+  assert_ok(run(&p));
+  if (tasks_handed_out < least_tasks || fewest_tasks < 2) {
+    print_problem(&p);
+    fail_msg("only %d tasks", (int)tasks_handed_out);
+  }
+  release(&p);
+}
+
+TEST(rows_that_are_few_or_lie_side_by_side) {
+  static const distribution data[] = {NORMAL, LARGE_MEAN, HUGE_VALUES, MIXED_FINITE};
+  for (int i = 0; i < 4 * UNDIVIDED; i++) {
+    if (!affordable())
+      continue;
+    const entry_point entry = i / UNDIVIDED % 2 ? BACKWARD : FORWARD;
+    const normops_kind kind = i % 5 == 4 ? NORMOPS_RMS : NORMOPS_LAYER;
+    problem p = undivided_problem(entry, kind, NORMOPS_F32 + i % 4, i % UNDIVIDED);
+    p.data = data[(i + i / 4) % 4];
+    assert_divided(p, entry == BACKWARD && dtype_of(&p, X) == NORMOPS_F64 ? 8 : 14);
+  }
+}
+
+TEST(their_given_statistics) {
+  for (int i = 0; i < 2 * UNDIVIDED; i++)
+    if (i % 3 && affordable())
+      assert_divided(
+          with_given_statistics(undivided_problem(i % 2 ? BACKWARD : FORWARD, NORMOPS_LAYER,
+                                                  NORMOPS_F32 + i % 4, i % UNDIVIDED)),
+          8);
+}
+
+TEST(their_fusions) {
+  for (fusion f = PLAIN_GATE; f < FUSIONS; f++) {
+    if (!affordable())
+      continue;
+    problem p = undivided_problem(FORWARD, NORMOPS_LAYER, NORMOPS_F32 + f % 3, f % UNDIVIDED);
+    p.data = f % 2 ? LARGE_MEAN : NORMAL;
+    fuse(&p, f);
+    assert_divided(p, 14);
+  }
+}
+
+/* Blocks of 32 to 25,600 elements, the last of which are longer than a strip. */
+TEST(one_long_row_quantized) {
+  for (scheme s = I8_SYMMETRIC; s < SCHEMES; s++) {
+    if (!affordable())
+      continue;
+    problem p = row_problem(RMS_NORM, NORMOPS_F32 + s % 3, 1, 204800, true);
+    quantize(&p, s, s == E4M3 ? 1600 : 8);
+    assert_divided(p, 14);
+  }
+}
 
 /* A call without statistics takes a shorter path. */
 TEST(plain_matrices) {
@@ -182,6 +243,10 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(forward_in_every_layout),
       cmocka_unit_test(backward_in_every_layout),
+      cmocka_unit_test(rows_that_are_few_or_lie_side_by_side),
+      cmocka_unit_test(their_given_statistics),
+      cmocka_unit_test(their_fusions),
+      cmocka_unit_test(one_long_row_quantized),
       cmocka_unit_test(plain_matrices),
       cmocka_unit_test(random_descriptors),
       cmocka_unit_test(fusions_and_quantized_output),

@@ -99,8 +99,8 @@ def row_figures(cells: list[Cell]) -> list[Figure]:
     return [
         *type_figures(cells, "grid", "The grid"),
         *type_figures(cells, "shapes", "Other widths"),
-        lead("Two threads each, fp32", select(cells, suite="threads", dtype="f32")),
-        lead("Two threads each, bf16", select(cells, suite="threads", dtype="bf16")),
+        lead("Two threads each, fp32", select(cells, suite="threads", dtype="f32"), 1.7, 0.9),
+        lead("Two threads each, bf16", select(cells, suite="threads", dtype="bf16"), 1.7, 0.9),
     ]
 
 
@@ -164,12 +164,24 @@ def cost_figures(cells: list[Cell]) -> list[Figure]:
     ]
 
 
+def scaling_figures(cells: list[Cell]) -> list[Figure]:
+    def gain(text: str, family: str, mean: float, worst: float) -> Figure:
+        chosen = select(cells, suite="scaling", family=family)
+        return Figure(text, [1 / c.cost() for c in chosen if c.slowest_base()], mean, worst)
+
+    return [
+        gain("Two OpenMP threads", "two", 1.7, 1.2),
+        gain("32 simulated cores", "simulated", 12, 7),
+    ]
+
+
 def all_figures(cells: list[Cell]) -> list[Figure]:
     rows = select(cells, suite=("grid", "shapes"))
     return [
         over("other", "Contiguous rows, over the other build", rows, 1, 1 / 1.15),
         *row_figures(cells),
         *sweep_figures(cells),
+        *scaling_figures(cells),
         *(figure for family in FUSIONS for figure in fusion_figures(cells, family)),
         *cost_figures(cells),
         *listed_costs(cells, DATA_COSTS),

@@ -13,6 +13,7 @@ from figures import (
     cost_figures,
     listed_costs,
     row_figures,
+    scaling_figures,
     sweep_figures,
     type_figures,
 )
@@ -36,6 +37,7 @@ def write_docs(docs: Path, versions: dict[str, str], cells: list[Cell]) -> None:
         "peers": tables.peer_table(cells),
         "rows": tables.figure_table("Lead over the fastest peer", row_figures(cells)),
         "sweep": tables.figure_table("Lead over PyTorch", sweep_figures(cells)),
+        "scaling": tables.figure_table("Gain over one thread", scaling_figures(cells)),
         "fusions": tables.fusion_table(cells),
         "costs": tables.figure_table("Cost", cost_figures(cells)),
         "data": tables.figure_table("Cost over ordinary data", listed_costs(cells, DATA_COSTS)),

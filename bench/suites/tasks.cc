@@ -17,7 +17,8 @@ Task image_task(const char *torch_operator, normops_dtype dtype, const Shape &im
 
 std::vector<Case> all_cases() {
   Cases cases;
-  for (const auto add : {add_rows, add_mixes, add_sweep, add_fusions, add_costs, add_accuracy})
+  for (const auto add :
+       {add_rows, add_mixes, add_sweep, add_fusions, add_costs, add_scaling, add_accuracy})
     add(cases);
   return cases;
 }

@@ -13,6 +13,7 @@ void add_mixes(Cases &cases);
 void add_sweep(Cases &cases);
 void add_fusions(Cases &cases);
 void add_costs(Cases &cases);
+void add_scaling(Cases &cases);
 void add_accuracy(Cases &cases);
 
 // Appends a case named group/type/shape/tag, where group is suite/family.

@@ -32,7 +32,7 @@ void normops_plan_gradient(Pass *pass, const RowPlan *plan, const Kernel *list) 
   start_layout(&pass->layout, FORWARD_PLANES); /* an extended row still needs its sums of d */
   lay_out_elementwise(pass, limits);
   if (call->summed && !recipe->uniform)
-    pass->chunk_lines = SUMMED_LINES;
+    pass->slices.unit_lines = pass->chunk_lines = SUMMED_LINES;
   pass->ahead = pass->route.across ? elementwise_ahead(pass, plan, OP_S) : 0;
   pass->y_ahead = pass->route.across ? elementwise_ahead(pass, plan, OP_DX) : 0;
 }

@@ -56,4 +56,6 @@ void normops_plan_output(Pass *pass, const RowPlan *plan) {
     reserve(&pass->layout, STAGING, STAGING_BYTES);
   lay_out_elementwise(pass, limits);
   pass->cuts_blocks = pass->quantizes && pass->piece_length < call->block_length;
+  if (pass->cuts_blocks)
+    pass->slice_length = call->block_length;
 }

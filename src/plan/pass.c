@@ -13,6 +13,7 @@ void normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, size_t ro
   pass->operands = pass->own_strips = pass->inputs = pass->outputs = 0;
   pass->stores_s = pass->quantizes = pass->cuts_blocks = pass->streams = pass->needs_work = false;
   pass->ahead = pass->y_ahead = 0;
+  pass->slices = (Slices){1, 1, 1, 0};
   pass->access[OP_S] = (Access){0};
   if (kind == FIRST_SUMS || kind == STORED_SUMS || kind == CENTRED_SUMS)
     normops_plan_forward_sums(pass, plan);
@@ -26,4 +27,6 @@ void normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, size_t ro
     normops_plan_gradient(pass, plan, normops_extended_sums);
   else if (kind == EXTENDED_GRADIENTS)
     normops_plan_gradient(pass, plan, normops_extended_gradients);
+  if (kind != NO_PASS && is_sliced(plan))
+    normops_plan_slices(pass, plan);
 }

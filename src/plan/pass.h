@@ -27,7 +27,9 @@ typedef struct {
   Constants constants;
   Tuning tuning;
   PassKind first_sums, second_sums, last_pass;
-  bool may_scale_rows; /* the last pass can take a row whose scale is not 1 */
+  bool may_scale_rows;   /* the last pass can take a row whose scale is not 1 */
+  bool has_fixed_slices; /* passes whose slices decide bits are sliced, even without threads */
+  size_t slices;         /* how many the other passes should have */
 } RowPlan;
 
 /* A strip has every element of a piece, one line that all share, or one element for each line. */
@@ -49,6 +51,23 @@ typedef struct {
   uint8_t operands[MAX_STAGE_KERNELS];
   uint8_t count;
 } StageList;
+
+enum {
+  MIN_SLICE_ELEMENTS = 8192,
+  MAX_SHARES = 32,
+  TERMS_PER_SHARE = 64, /* a slice has this many elements for each double of a share of its own */
+};
+
+/* How a pass is cut for threads. */
+typedef struct {
+  size_t count, along; /* in all, and along a line */
+  size_t unit_lines;   /* lines are cut at multiples of this, from the start of each run */
+  size_t share_size;   /* if not 0, each slice but the first sums into that many doubles */
+} Slices;
+
+typedef struct {
+  size_t line, end_line, element, end_element;
+} Area;
 
 typedef struct {
   PassKind kind;
@@ -78,14 +97,35 @@ typedef struct {
   bool has_totals;          /* a row's sums take several chunks */
   int scale_planes;         /* how many of the first planes `kernel` reads */
   uintptr_t ahead, y_ahead; /* as in a Tile */
+
+  size_t slice_length; /* a line may be cut between slices at multiples of this */
+  Slices slices;
 } Pass;
 
 /* For a batch of that many rows. Like all of plan/, it is a pure function. */
 void normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, size_t rows);
 
+/* slices.c */
+void normops_plan_slices(Pass *pass, const RowPlan *plan);
+Area normops_area_of(const Pass *pass, size_t slice);
+/* How many doubles there are from the first sum of dweight or dbias in a pass to the last. */
+size_t normops_summed_span(const Pass *pass, int op);
+
+/* Of a list of all the chunks' sums in a pass that adds up rows. */
+INLINE size_t chunk_sums_bytes(const Pass *pass) {
+  const Route *route = &pass->route;
+  const size_t values = route->across
+                            ? route->lines / route->line_run *
+                                  divide_up(route->line_run, pass->chunk_lines) * route->length
+                            : divide_up(route->length, pass->chunk_length) * route->lines;
+  return values * sum_count(&pass->kernel->recipe) * pass->kernels->real_size;
+}
+
+INLINE bool is_sliced(const RowPlan *plan) { return plan->slices > 1 || plan->has_fixed_slices; }
+
 INLINE bool pass_fits(const Pass *pass, const RowPlan *plan, PassKind kind, size_t rows) {
   return pass->kind == kind && pass->kernels == plan->kernels &&
-         (rows == pass->rows || (rows < pass->rows && pass->route.whole_rows));
+         (rows == pass->rows || (rows < pass->rows && pass->route.whole_rows && !is_sliced(plan)));
 }
 
 /* What the call's options add to a recipe for y. */

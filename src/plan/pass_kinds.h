@@ -44,9 +44,11 @@ static inline Limits elementwise_limits(const Route *route, size_t lanes) {
 
 /* Where lines are cut, some lines go together, so that a strip which they share is filled once. */
 static inline void lay_out_elementwise(Pass *pass, Limits limits) {
-  enum { SHARING_LINES = 64 };
+  enum { SHARING_LINES = 64, SLICE_LENGTH = 256 };
   normops_lay_out_strips(pass, limits);
   pass->chunk_length = pass->piece_length;
+  const bool has_strips = pass->needs_work || pass->own_strips;
+  pass->slice_length = has_strips ? pass->piece_length : SLICE_LENGTH;
   pass->chunk_lines =
       pass->piece_length < pass->route.length ? SHARING_LINES : pass->route.line_run;
 }

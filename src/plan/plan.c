@@ -15,7 +15,7 @@ static const Pipeline *find_pipeline(const Plan *plan) {
 static void plan_passes(Plan *plan) {
   const RowPlan *ordinary = &plan->ordinary;
   const Call *call = ordinary->call;
-  const size_t task_rows = part_start(call->rows, plan->split.tasks, 1, plan->split.grain);
+  const size_t task_rows = end_row_of(&plan->split, call, 0);
   const size_t rows = batch_size(ordinary, smaller(task_rows, call->axes[0].extent));
   if (!plan->direct.sum)
     normops_plan_pass(&plan->sums, ordinary, ordinary->first_sums, rows);
@@ -27,8 +27,9 @@ void normops_plan_forward_batches(Plan *plan, Caches caches) {
   RowPlan *ordinary = &plan->ordinary;
   const Call *call = ordinary->call;
   normops_tune_forward(&ordinary->tuning, call, ordinary->kernels, caches);
-  plan->split = normops_split_forward(call);
-  if (call->cols <= ordinary->kernels->lanes) /* many narrow rows are faster transposed */
+  plan->split = normops_split_forward(ordinary);
+  /* Many narrow rows are faster transposed, and only passes have slices. */
+  if (call->cols <= ordinary->kernels->lanes || is_sliced(ordinary))
     plan->direct.sum = plan->direct.output = NULL;
   plan->direct.pipeline = find_pipeline(plan);
   plan->path = plan->direct.pipeline                     ? PIPELINE
@@ -46,7 +47,7 @@ void normops_plan_backward(Plan *plan, Caches caches) {
   ordinary->last_pass = GRADIENT;
   ordinary->may_scale_rows = false;
   normops_tune_backward(&ordinary->tuning, call, ordinary->kernels, caches);
-  plan->split = normops_split_backward(call);
+  plan->split = normops_split_backward(ordinary);
   plan->path = PASSES;
   plan_passes(plan);
 }

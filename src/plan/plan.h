@@ -58,6 +58,8 @@ INLINE void make_plan(Plan *plan, const Call *call, const Kernels *tier, Caches 
   plan->split = (Split){.tasks = 1, .grain = 1};
   plan->direct = (DirectKernels){NULL, NULL, NULL};
   plan->sums.kind = plan->last_pass.kind = NO_PASS;
+  plan->ordinary.slices = 1;
+  plan->ordinary.has_fixed_slices = false;
   plan->ordinary.call = call;
   plan->ordinary.kernels = call->in_double ? tier->in_double : tier;
   if (RARELY(call->rows == 0))

@@ -4,6 +4,8 @@
 
 #include "call.h"
 
+INLINE size_t divide_up(size_t value, size_t by) { return value / by + (value % by != 0); }
+
 typedef struct {
   size_t extent;
   const ptrdiff_t *stride; /* by operand */

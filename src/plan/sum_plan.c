@@ -42,6 +42,9 @@ static void lay_out_sums(Pass *pass, const RowPlan *plan, int planes, size_t ter
   pass->scale_planes = pass->kernel->recipe.recentred ? CENTRE + 1 : 0;
   normops_lay_out_strips(pass, limits);
   pass->chunk_lines = route->across ? LINES_PER_CHUNK : pass->piece_lines;
+  /* A slice has whole chunks of each row, but may have any of the rows. */
+  pass->slices.unit_lines = route->across ? LINES_PER_CHUNK : 1;
+  pass->slice_length = route->across && route->element_axes == 1 ? 4 * lanes : pass->chunk_length;
   pass->ahead = sum_ahead(pass, plan);
 }
 

@@ -163,8 +163,10 @@ static size_t gradient_rows(const Shape *shape) {
   bool share = false;
   EACH_BIT (op, call->summed)
     share |= !call->axes[0].stride[op] && call->axes[call->kept_axes].stride[op];
+  /* If L2 cannot hold even a few, reading them twice costs less than more updates would. */
+  const size_t fitting = 2 * (size_t)L2_BATCH_BYTES / shape->row_bytes;
   const size_t sharing =
-      smaller(MIN_ROWS_SHARING_SUMS, 2 * (size_t)L2_BATCH_BYTES / shape->row_bytes);
+      fitting < FOUR_ROWS ? MIN_ROWS_SHARING_SUMS : smaller(MIN_ROWS_SHARING_SUMS, fitting);
   return larger(L2_BATCH_BYTES / shape->row_bytes, share ? sharing : 1);
 }
 
@@ -201,6 +203,10 @@ static size_t fit_batch(const Call *call, const Kernels *kernels, size_t rows, b
   return rows > 16                          ? round_down(rows, 16)
          : rows > FOUR_ROWS && !interleaves ? round_down(rows, FOUR_ROWS)
                                             : rows;
+}
+
+size_t normops_larger_batch(const Call *call, const Kernels *kernels, size_t rows) {
+  return fit_batch(call, kernels, rows, normops_rows_interleave(call));
 }
 
 void normops_tune_forward(Tuning *tuning, const Call *call, const Kernels *kernels, Caches caches) {

@@ -33,6 +33,9 @@ INLINE size_t plane_rows(const Kernels *kernels) {
 void normops_tune_forward(Tuning *tuning, const Call *call, const Kernels *kernels, Caches caches);
 void normops_tune_backward(Tuning *tuning, const Call *call, const Kernels *kernels, Caches caches);
 
+/* The nearest size to `rows` that a batch can have. */
+size_t normops_larger_batch(const Call *call, const Kernels *kernels, size_t rows);
+
 /* Whether rows share cache lines, as columns and channels-last groups do. */
 bool normops_rows_interleave(const Call *call);
 

@@ -1,9 +1,11 @@
 /* Backward: for each batch, find its rows' scales and the means of g, and then write the gradients.
- * Each task sums its own share of dweight and dbias in doubles. The shares are merged in order,
- * whichever thread made them. */
+ * Each task sums its own share of dweight and dbias. Without the memory for threads, the same
+ * tasks run in turn. */
 #include "platform/memory.h"
+#include "shares.h"
 #include "steps.h"
 #include "tasks.h"
+#include "team.h"
 
 /* Whether a row that its lanes have doubts about needs wider ones. Doubles hold all that floats can
  * give, unless frozen statistics make z absurd. A row whose s has a NaN has nothing left to lose,
@@ -46,81 +48,83 @@ static void run_batch(Batch *batch) {
   }
 }
 
-typedef struct {
-  const Plan *plan;
-  double *scratch; /* the shares, or NULL if nothing is summed */
-} Job;
-
-static double *share_of(const Job *job, size_t task) {
-  const size_t share = smaller(task, job->plan->split.shares - 1);
-  return job->scratch ? job->scratch + share * job->plan->ordinary.call->share_size : NULL;
+static void run_batches(Batch *batch) {
+  while (normops_next_batch(batch))
+    run_batch(batch);
 }
 
-OUT_OF_LINE void run_backward_task(const void *job_pointer, size_t task) {
-  const Job *job = job_pointer;
+/* With only two shares, the tasks after the first take turns in the second. */
+OUT_OF_LINE void run_backward_task(const void *shares_pointer, size_t task) {
+  const Shares *shares = shares_pointer;
+  const size_t size = shares->plan->ordinary.call->share_size;
   Workspace workspace;
   Batch batch;
-  normops_start_task(&batch, job->plan, task, &workspace);
-  batch.share = share_of(job, task);
-  if (batch.share)
-    memset(batch.share, 0, batch.call->share_size * sizeof(double));
-  while (normops_next_batch(&batch))
-    run_batch(&batch);
+  normops_start_task(&batch, shares->plan, task, &workspace);
+  if (shares->data) {
+    batch.share =
+        memset(shares->data + smaller(task, shares->count - 1) * size, 0, size * sizeof(double));
+    batch.slice_share = shares->data + size;
+  }
+  run_batches(&batch);
 }
 
-static void run_and_merge_tasks(const Job *job) {
-  const Plan *plan = job->plan;
+/* `extra` doubles follow the shares. */
+static bool allocate_shares(Shares *shares, size_t count, size_t extra, size_t *bytes) {
+  const size_t size = shares->plan->ordinary.call->share_size;
+  shares->count = count;
+  if (__builtin_mul_overflow(size, count, bytes) || __builtin_add_overflow(*bytes, extra, bytes) ||
+      __builtin_mul_overflow(*bytes, sizeof(double), bytes))
+    *bytes = round_down(SIZE_MAX, CACHE_LINE);
+  return !size || (shares->data = allocate_lines(*bytes));
+}
+
+/* These three return false if they cannot have their memory. */
+static bool run_rows_on_threads(Shares *shares, size_t *bytes) {
+  const Plan *plan = shares->plan;
+  if (!allocate_shares(shares, plan->split.tasks, 0, bytes))
+    return false;
+  run_tasks(plan->ordinary.call, (Tasks){run_backward_task, shares}, plan->split.tasks);
+  return true;
+}
+
+static bool run_slices_on_threads(Shares *shares, size_t *bytes) {
+  Team *team = normops_start_team(shares->plan);
+  const bool has_memory = team && allocate_shares(shares, 1, 0, bytes);
+  if (has_memory) {
+    normops_clear_first_share(shares);
+    team->batch.share = shares->data;
+    run_batches(&team->batch);
+  }
+  free_lines(team);
+  return has_memory;
+}
+
+static bool run_in_turn(Shares *shares, size_t *bytes) {
+  const Plan *plan = shares->plan;
   const Call *call = plan->ordinary.call;
-  if (plan->split.threaded)
-    run_tasks(call, (Tasks){run_backward_task, job}, plan->split.tasks);
+  const size_t size = call->share_size, most_of_slice = call->rows * call->cols / TERMS_PER_SHARE;
+  const size_t slice_size = plan->split.division == BY_SLICES ? smaller(size, most_of_slice) : 0;
+  if (!allocate_shares(shares, smaller(plan->split.tasks, 2),
+                       round_up(slice_size, CACHE_LINE / sizeof(double)), bytes))
+    return false;
   for (size_t task = 0; task < plan->split.tasks; task++) {
-    if (!plan->split.threaded)
-      run_backward_task(job, task);
-    const Accumulation merge = {
-        job->scratch, NULL, (char *)share_of(job, task), call->share_size, 1, 1, 1, 1};
-    if (task > 0 && job->scratch)
-      plan->ordinary.kernels->in_double->accumulate(&merge);
+    run_backward_task(shares, task);
+    if (task > 0 && shares->data)
+      add_doubles(plan->ordinary.kernels, shares->data, shares->data + size, size);
   }
-}
-
-/* Rounds a gradient's sums where they lie, and copies them out. Without sums it writes zeros. */
-OUT_OF_LINE void write_summed_gradient(const Job *job, int op) {
-  enum { BOX_SPANS = 3 };
-  static const double zero = 0;
-  const Call *call = job->plan->ordinary.call;
-  SummedGradient gradient = call->gradients[op - OP_DWEIGHT];
-  const Lines sums = {job->scratch ? (char *)(job->scratch + gradient.start) : (char *)&zero, 0};
-  if (job->scratch)
-    normops_convert(job->plan->ordinary.kernels->in_double, sums, gradient.dtype, sums, NORMOPS_F64,
-                    1, gradient.count);
-  size_t boxes = 1;
-  for (int axis = 0; axis < NORMOPS_MAX_DIMS; axis++) {
-    Span *span = &gradient.spans[axis];
-    *span = (Span){larger(span->count, 1), span->to, job->scratch ? span->from : 0};
-    boxes *= axis < BOX_SPANS ? 1 : span->count;
-  }
-  const Span *spans = gradient.spans;
-  for (size_t number = 0; number < boxes; number++) {
-    Box box = {call->data[op], sums.data, {spans[0], spans[1], spans[2]}};
-    for (size_t axis = BOX_SPANS, rest = number; rest > 0; rest /= spans[axis++].count) {
-      box.to += (ptrdiff_t)(rest % spans[axis].count) * spans[axis].to;
-      box.from += (ptrdiff_t)(rest % spans[axis].count) * spans[axis].from;
-    }
-    normops_copy(&box, dtype_size(gradient.dtype), false);
-  }
+  shares->count = 1;
+  return true;
 }
 
 bool normops_run_backward(const Plan *plan, size_t *scratch_bytes) {
-  const Call *call = plan->ordinary.call;
-  Job job = {plan, NULL};
-  if (__builtin_mul_overflow(call->share_size, plan->split.shares * sizeof(double), scratch_bytes))
-    *scratch_bytes = round_down(SIZE_MAX, CACHE_LINE);
-  if (*scratch_bytes && !(job.scratch = allocate_lines(*scratch_bytes)))
+  Shares shares = {plan, NULL, 0};
+  const bool ran_on_threads =
+      plan->split.threaded &&
+      (plan->split.division == BY_SLICES ? run_slices_on_threads(&shares, scratch_bytes)
+                                         : run_rows_on_threads(&shares, scratch_bytes));
+  if (plan->path != EMPTY && !ran_on_threads && !run_in_turn(&shares, scratch_bytes))
     return false;
-  if (plan->path != EMPTY)
-    run_and_merge_tasks(&job);
-  EACH_BIT (op, call->summed)
-    write_summed_gradient(&job, op);
-  free_lines(job.scratch);
+  normops_write_shares(&shares);
+  free_lines(shares.data);
   return true;
 }

@@ -13,11 +13,13 @@ void normops_start_task(Batch *batch, const Plan *plan, size_t task, Workspace *
   batch->call = call;
   use_row_plan(batch, &plan->ordinary, plan->direct);
   batch->workspace = workspace;
-  batch->share = NULL;
+  batch->team = NULL;
+  batch->task = task;
+  batch->share = batch->slice_share = NULL;
   batch->rows.planes = workspace->bytes;
   batch->rows.count = 0;
-  batch->position = part_start(call->rows, plan->split.tasks, task, plan->split.grain);
-  batch->end = part_start(call->rows, plan->split.tasks, task + 1, plan->split.grain);
+  batch->position = first_row_of(&plan->split, call, task);
+  batch->end = end_row_of(&plan->split, call, task);
   batch->hard = (RowSet){{0}};
   batch->had_doubts = false;
   batch->other_sums.kind = batch->other_last_pass.kind = NO_PASS;

@@ -13,7 +13,10 @@ typedef struct {
   const Kernels *kernels; /* row_plan's */
   DirectKernels direct;   /* none for hard rows */
   Workspace *workspace;
-  double *share; /* of the sums of dweight and dbias */
+  struct Team *team; /* or NULL, if slices run in turn */
+  size_t task;
+  double *share;       /* of the sums of dweight and dbias */
+  double *slice_share; /* room for one more, for slices that run in turn */
 
   Rows rows;
   size_t position, end; /* the numbers of its first row, and of the row after the task's last */

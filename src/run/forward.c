@@ -1,7 +1,9 @@
 /* Forward: for each batch, find its rows' scales, and then write the rows. */
 #include "direct.h"
+#include "platform/memory.h"
 #include "steps.h"
 #include "tasks.h"
+#include "team.h"
 
 INLINE void sum_and_scale(Batch *batch) {
   /* One doubtful row foretells more, and those are quicker in batches than in a pipeline. */
@@ -34,7 +36,8 @@ INLINE void write_rows(Batch *batch, const Rows *rows) {
     write_directly(batch, rows);
   else if (batch->row_plan->last_pass != NO_PASS)
     normops_write_output(batch, rows);
-  if (batch->call->present & STATISTICS)
+  const bool is_ours = batch->plan->split.division != BY_OWN_SLICE || batch->task == 0;
+  if (batch->call->present & STATISTICS && is_ours)
     normops_write_statistics(batch, rows);
 }
 
@@ -97,5 +100,14 @@ void normops_run_small_call(const Plan *plan) {
 }
 
 void normops_run_on_threads(const Plan *plan) {
-  run_tasks(plan->ordinary.call, (Tasks){normops_run_batches, plan}, plan->split.tasks);
+  if (plan->split.division != BY_SLICES) {
+    run_tasks(plan->ordinary.call, (Tasks){normops_run_batches, plan}, plan->split.tasks);
+    return;
+  }
+  Team *team = normops_start_team(plan);
+  if (team)
+    run_batches(&team->batch);
+  else
+    normops_run_batches(plan, 0);
+  free_lines(team);
 }

@@ -1,6 +1,7 @@
 /* Forward's last pass: y, q, and an s that the first pass did not store. */
 #include "kernels/formats/table.h"
 #include "steps.h"
+#include "team.h"
 
 /* Leaves y in the work strip, unless a kernel can write it in place. */
 static void compute_y(Piece *piece, bool may_store_s) {
@@ -83,13 +84,14 @@ static void write_long_block(Piece *piece, size_t row, size_t start) {
   }
 }
 
-void normops_write_output(Batch *batch, const Rows *rows) {
-  const Pass *pass = last_pass_for(batch, OUTPUT, rows);
+static void write_slice(const PassJob *job, size_t slice, Workspace *workspace) {
+  const Pass *pass = job->pass;
   Piece piece;
-  start_pieces(&piece, pass, rows, batch->workspace);
+  start_pieces(&piece, pass, job->rows, workspace, slice);
   if (pass->cuts_blocks) {
-    for (size_t row = 0; row < rows->count; row++)
-      for (size_t start = 0; start < pass->call->cols; start += pass->call->block_length)
+    const Area area = piece.area;
+    for (size_t row = area.line; row < area.end_line; row++)
+      for (size_t start = area.element; start < area.end_element; start += pass->call->block_length)
         write_long_block(&piece, row, start);
     end_pieces(&piece);
     return;
@@ -99,4 +101,8 @@ void normops_write_output(Batch *batch, const Rows *rows) {
     if (pass->quantizes)
       quantize(&piece, NULL);
   }
+}
+
+void normops_write_output(Batch *batch, const Rows *rows) {
+  run_slices(&(PassJob){batch, last_pass_for(batch, OUTPUT, rows), rows}, write_slice);
 }

@@ -29,7 +29,8 @@ typedef struct {
   struct {
     size_t line, lines, element, length;
   } chunk;
-  size_t end_line, line_run, left_in_run;
+  Area area; /* that it goes through */
+  size_t line_run, left_in_run;
   bool starts_chunk, ends_chunk;
 
   /* What the strips that lines share, and SPREAD, still hold from an earlier piece. */
@@ -43,15 +44,24 @@ typedef struct {
 /* piece.c: points the piece at some lines, which lie within one run of the route's. */
 void normops_locate_piece(Piece *piece, size_t line, size_t lines, size_t element, size_t length);
 
+#define ALL_SLICES SIZE_MAX
+
 /* Under AddressSanitizer, a pass can touch nothing but its planes and its regions. */
-INLINE void start_pieces(Piece *piece, const Pass *pass, const Rows *rows, Workspace *workspace) {
+INLINE void start_pieces(Piece *piece, const Pass *pass, const Rows *rows, Workspace *workspace,
+                         size_t slice) {
   piece->pass = pass;
   piece->rows = rows;
   piece->workspace = workspace;
-  piece->end_line = pass->route.whole_rows ? rows->count : pass->route.lines;
-  piece->line_run = pass->route.whole_rows ? rows->count : pass->route.line_run;
-  piece->chunk.line = piece->chunk.lines = piece->chunk.length = piece->left_in_run = 0;
-  piece->chunk.element = pass->route.length;
+  const Route *route = &pass->route;
+  piece->left_in_run = piece->line_run = route->whole_rows ? rows->count : route->line_run;
+  piece->area = (Area){0, route->whole_rows ? rows->count : route->lines, 0, route->length};
+  if (RARELY(pass->slices.count > 1) && slice != ALL_SLICES) {
+    piece->area = normops_area_of(pass, slice);
+    piece->left_in_run -= piece->area.line % piece->line_run;
+  }
+  piece->chunk.line = piece->area.line;
+  piece->chunk.element = piece->area.end_element;
+  piece->chunk.lines = piece->chunk.length = 0;
   piece->ends_chunk = true;
   piece->holding = 0;
   const Layout *layout = &pass->layout;
@@ -66,16 +76,17 @@ INLINE void end_pieces(const Piece *piece) { unpoison(piece->workspace, sizeof *
 INLINE bool next_chunk(Piece *piece) {
   const Pass *pass = piece->pass;
   piece->chunk.element += piece->chunk.length;
-  if (piece->chunk.element == pass->route.length) {
-    piece->chunk.element = 0;
+  if (piece->chunk.element == piece->area.end_element) {
+    piece->chunk.element = piece->area.element;
     piece->chunk.line += piece->chunk.lines;
-    if (piece->chunk.line == piece->end_line)
+    if (piece->chunk.line == piece->area.end_line)
       return false;
     const size_t left = piece->left_in_run ? piece->left_in_run : piece->line_run;
-    piece->chunk.lines = smaller(pass->chunk_lines, left);
+    piece->chunk.lines =
+        smaller(pass->chunk_lines, smaller(left, piece->area.end_line - piece->chunk.line));
     piece->left_in_run = left - piece->chunk.lines;
   }
-  piece->chunk.length = smaller(pass->chunk_length, pass->route.length - piece->chunk.element);
+  piece->chunk.length = smaller(pass->chunk_length, piece->area.end_element - piece->chunk.element);
   return true;
 }
 

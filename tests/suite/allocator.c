@@ -15,7 +15,8 @@ void __libc_free(void *memory);
 static bool granted(size_t size) {
   allocations.requests++;
   allocations.bytes += size;
-  return allocations.refuse_from == 0 || allocations.requests < allocations.refuse_from;
+  return allocations.requests != allocations.refuse_only &&
+         (allocations.refuse_from == 0 || allocations.requests < allocations.refuse_from);
 }
 
 void *aligned_alloc(size_t alignment, size_t size) {

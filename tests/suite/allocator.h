@@ -8,6 +8,7 @@
 typedef struct {
   size_t requests, bytes, frees;
   size_t refuse_from; /* the first request to fail, counting from 1; 0 for none */
+  size_t refuse_only; /* one more request to fail, likewise */
 } allocation_log;
 
 /* This thread's. */
