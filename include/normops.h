@@ -3,8 +3,8 @@
  * A row is the set of elements of x that share their indices on the axes that are not normalized.
  * Every call computes, for each row:
  *
- *   s        = x + residual            an fp32 add, rounded to residual_out's type if there is one
- *              x * a(gate) + residual  with NORMOPS_GATE_FIRST: an fp32 multiply, then the add
+ *   s        = (x + input_bias) * a(gate) + residual, with a(gate) only under NORMOPS_GATE_FIRST:
+ *              each step in fp32, and then rounded to residual_out's type if there is one
  *   mean     = avg(s)                  for LAYER, else 0
  *   variance = avg((s - mean)^2)       for L2: sum(s^2)
  *   norm     = sqrt(variance + eps)    with NORMOPS_L2_CLAMP: max(sqrt(variance), eps)
@@ -14,8 +14,9 @@
  *   v        = z * w + bias            in fp32
  *   y        = a(v)                    without a gate; then rounded to y's type, to nearest even
  *              v * a(gate)             with a gate, but v with NORMOPS_GATE_FIRST
+ *              v rotated               with rotary_cos and rotary_sin: see normops_args
  *
- * Without residual, s is x. Without weight, w is 1. a(t) is t unless a flag names an activation.
+ * An absent tensor's step is left out. a(t) is t unless a flag names an activation.
  * If any tensor but the statistics is F64, read double for fp32.
  *
  * For every finite s and w, in any floating-point mode of the caller's, with v exact:
@@ -90,7 +91,7 @@ typedef int32_t normops_kind;
 #define NORMOPS_ROUND_BEFORE_WEIGHT 2U
 /* Read variance, and mean for LAYER, instead of computing and writing them. */
 #define NORMOPS_GIVEN_STATS 4U
-/* The activation: a(t) = t / (1 + e^-t), or 1 / (1 + e^-t). */
+/* Activations, of which a call has at most one: a(t) = t / (1 + e^-t), or 1 / (1 + e^-t). */
 #define NORMOPS_SILU 8U
 #define NORMOPS_SIGMOID 16U
 /* The gate multiplies x before the norm, instead of v after it. */
@@ -99,6 +100,13 @@ typedef int32_t normops_kind;
 #define NORMOPS_UNROUNDED_SUM 64U
 /* Read q_scale and q_zero, instead of computing and writing them. */
 #define NORMOPS_GIVEN_SCALE 128U
+/* More activations: max(t, 0), t / 2 (1 + erf(t / sqrt(2))), and
+ * t / 2 (1 + tanh(sqrt(2 / pi) (t + 0.044715 t^3))). */
+#define NORMOPS_RELU 256U
+#define NORMOPS_GELU 512U
+#define NORMOPS_GELU_TANH 1024U
+/* A rotated pair is elements 2i and 2i + 1, as in GPT-J, instead of i and i + R / 2. */
+#define NORMOPS_ROTARY_ADJACENT 2048U
 
 /* A flag of normops_grads, for NORMOPS_GIVEN_STATS: the statistics are constants. */
 #define NORMOPS_FROZEN_STATS 1U
@@ -165,7 +173,13 @@ typedef struct {
  * - x has 0 to 8 axes. y, residual, residual_out and q have its shape, each with its own strides.
  * - gate has x's rank, with each extent equal to x's or 1. So have weight and bias, or else exactly
  *   the extents of the normalized axes, in x's axis order. If those are the trailing axes, a weight
- *   or bias with no more axes than they aligns from the last, as in NumPy.
+ *   or bias with no more axes than they aligns from the last, as in NumPy. input_bias is as bias.
+ * - residual_out needs a residual or an input_bias.
+ * - rotary_cos and rotary_sin come together, and rotate the first R elements of v on the last axis,
+ *   which must be normalized. R is rotary_dim, or that axis's extent if rotary_dim is 0, and is
+ * even. The tables have x's rank, a last extent of R / 2, and other extents equal to x's or 1. The
+ * pair (a, b), elements i and i + R / 2, becomes (a cos_i - b sin_i, b cos_i + a sin_i) in fp32. A
+ * gate or an activation is unsupported then, unless NORMOPS_GATE_FIRST puts it before the norm.
  * - mean (LAYER only), variance, rstd and norm have x's shape with the normalized axes dropped, or
  *   kept with extent 1. Without y and q, only they and residual_out are written.
  * - F32, F16, BF16 and F64 mix freely.
@@ -187,6 +201,8 @@ typedef struct {
   const normops_executor *executor;
   const void *reserved; /* NULL */
   const normops_tensor *gate, *q, *q_scale, *q_zero;
+  const normops_tensor *input_bias, *rotary_cos, *rotary_sin;
+  int64_t rotary_dim;
 } normops_args;
 
 /* Uses under 32 KiB of stack. Allocates only with an executor, and can then do without. */
@@ -206,10 +222,11 @@ typedef struct {
   const normops_tensor *dy, *dresidual_out, *dx, *dweight, *dbias;
 } normops_grads;
 
-/* Takes the forward call's args, with x set to s and no residual. Recomputes the statistics, never
- * looks at bias or the forward outputs, and treats rounding as the identity. NORMOPS_GIVEN_STATS
- * needs NORMOPS_FROZEN_STATS. A gate, an activation and q are unsupported. Allocates scratch in
- * proportion to dweight and dbias, and uses under 32 KiB of stack. */
+/* Takes the forward call's args, with x set to s and no residual or input_bias. Recomputes the
+ * statistics, never looks at bias or the forward outputs, and treats rounding as the identity.
+ * NORMOPS_GIVEN_STATS needs NORMOPS_FROZEN_STATS. A gate, an activation, a rotation and q are
+ * unsupported. Allocates scratch in proportion to dweight and dbias, and uses under 32 KiB of
+ * stack. */
 NORMOPS_API normops_status NORMOPS_CALL normops_backward(const normops_args *args,
                                                          const normops_grads *grads);
 

@@ -42,7 +42,7 @@ endfunction()
 set(tiers scalar sse4 avx2 avx512 avx512bf16 neon)
 
 foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
-              shapes gates activations quantized parts overlap guest modes fence rounding)
+              shapes gates rotary activations quantized parts overlap guest modes fence rounding)
   add_suite(${suite} test_support normops)
   foreach(tier IN LISTS tiers)
     add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})

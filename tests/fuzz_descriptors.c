@@ -31,7 +31,7 @@ static void damage(generator *random, problem *p) {
   const int64_t value = any_integer(random);
   int32_t *const fields[] = {&o->tensor.dtype,  &o->tensor.ndim,     &p->args.kind,
                              &p->args.num_axes, &p->args.axes[axis], (int32_t *)&p->args.flags};
-  switch (pick(random, 7)) {
+  switch (pick(random, 8)) {
   case 0:
     o->tensor.shape[axis] = value;
     break;
@@ -51,7 +51,10 @@ static void damage(generator *random, problem *p) {
     *(axis % 2 ? &p->args.eps : &p->args.weight_offset) = PICK(random, reals);
     break;
   case 5:
-    p->args.flags ^= 1U << axis;
+    p->args.flags ^= 1U << pick(random, 12);
+    break;
+  case 6:
+    p->args.rotary_dim = value;
     break;
   default:
     if (r != X && r != DY && !is_replaced(p, r))

@@ -43,6 +43,15 @@ static void include_fusions(generator *random) {
       p.parts = (size_t)pick(random, 3);
       include(p);
     }
+  /* Which of these operands need strips differs between tiers, and must not move a long sum's cuts.
+   */
+  for (normops_dtype dtype = NORMOPS_F16; dtype <= NORMOPS_BF16; dtype++) {
+    problem p = layout_problem(FORWARD, NORMOPS_LAYER, dtype, FEW_LONG_ROWS, 15000);
+    fuse(&p, BIASED_ADD);
+    fuse(&p, SILU_GATE_FIRST);
+    fuse(&p, dtype == NORMOPS_F16 ? ROTATED_HALVES : ROTATED_PAIRS);
+    include(p);
+  }
   EACH_SCHEME (s) {
     for (int i = 0; i < 3; i++) {
       problem p = row_problem(i, NORMOPS_F32 + i, i == 2 ? 1 : 4, i == 2 ? 8448 : 512, true);

@@ -52,7 +52,7 @@ static void assert_matches_differences(normops_kind kind, uint32_t flags, double
   p.args.eps = eps;
   p.args.weight_offset = 0.5;
   EACH_ROLE (r) {
-    if (is_parameter(r))
+    if (is_parameter(r) && r != INPUT_BIAS)
       add_shaped(&p, r, NORMOPS_F64, r == WEIGHT || r == DWEIGHT ? DIMS(3, 4) : DIMS(1, 2, 4));
     else if (r == DY || r == DRESIDUAL_OUT || r == Y || r == DX)
       add(&p, r, NORMOPS_F64);

@@ -1,4 +1,4 @@
-/* Illegal gates, quantized outputs and parts. test_refusals.c damages each tensor on its own. */
+/* Illegal gates, rotations, quantized outputs and parts. test_refusals.c damages each tensor. */
 #include "refusals.h"
 
 static void start_quantized(scheme s, int64_t blocks) {
@@ -18,6 +18,10 @@ TEST(flags_that_do_not_apply) {
   fuse(&legal, PLAIN_GATE);
   start_from(legal);
   INVALID("NORMOPS_SILU", c.args.flags = NORMOPS_SILU | NORMOPS_SIGMOID);
+  INVALID("NORMOPS_RELU", c.args.flags = NORMOPS_SILU | NORMOPS_RELU);
+  INVALID("NORMOPS_GELU_TANH", c.args.flags = NORMOPS_GELU | NORMOPS_GELU_TANH);
+  INVALID("NORMOPS_ROTARY_ADJACENT", c.args.flags = NORMOPS_ROTARY_ADJACENT);
+  INVALID("rotary_dim", c.args.rotary_dim = 8);
   INVALID("NORMOPS_GATE_FIRST", c.args.flags = NORMOPS_GATE_FIRST, c.args.gate = NULL);
   INVALID("NORMOPS_UNROUNDED_SUM", c.args.flags = NORMOPS_UNROUNDED_SUM,
           c.args.residual_out = NULL);
@@ -32,6 +36,47 @@ TEST(the_fields_that_an_older_struct_lacks_are_absent) {
   fuse(&legal, SILU_GATE_FIRST);
   start_from(legal);
   INVALID("NORMOPS_GATE_FIRST", c.args.struct_size = offsetof(normops_args, gate));
+  legal = row_problem(RMS_NORM, NORMOPS_F32, 4, 8, true);
+  fuse(&legal, ROTATED_PAIRS);
+  start_from(legal);
+  INVALID("NORMOPS_ROTARY_ADJACENT", c.args.struct_size = offsetof(normops_args, input_bias));
+}
+
+TEST(no_output_may_replace_an_input_bias) {
+  problem legal = begin(FORWARD, NORMOPS_RMS, NORMOPS_F32, DIMS(4, 8));
+  add_shaped(&legal, INPUT_BIAS, NORMOPS_F32, DIMS(4, 8));
+  add(&legal, RESIDUAL_OUT, NORMOPS_F32);
+  add(&legal, Y, NORMOPS_F32);
+  start_from(legal);
+  INVALID("input_bias", t[Y] = t[INPUT_BIAS]);
+  INVALID("input_bias", t[RESIDUAL_OUT] = t[INPUT_BIAS]);
+  INVALID("residual_out", c.args.input_bias = NULL);
+}
+
+static void set_pairs(int64_t pairs) { t[ROTARY_COS].shape[2] = t[ROTARY_SIN].shape[2] = pairs; }
+
+TEST(rotations) {
+  problem legal = begin(FORWARD, NORMOPS_RMS, NORMOPS_F32, DIMS(3, 2, 8));
+  add(&legal, Y, NORMOPS_F32);
+  rotate(&legal, 0, NORMOPS_F32, 1);
+  start_from(legal);
+  INVALID("rotary_cos", c.args.rotary_cos = NULL);
+  INVALID("rotary_sin", c.args.rotary_sin = NULL);
+  INVALID("rotary_dim", c.args.rotary_dim = 7, set_pairs(3));
+  INVALID("rotary_dim", c.args.rotary_dim = 10, set_pairs(5));
+  INVALID("rotary_dim", c.args.rotary_dim = -2);
+  INVALID("rotary_dim", c.args.rotary_dim = INT64_MIN);
+  INVALID("rotary_dim", c.args.rotary_dim = (INT64_C(1) << 33) + 8);
+  INVALID("rotary_dim", t[X].shape[2] = t[Y].shape[2] = 7, set_pairs(3));
+  INVALID("rotary_cos", c.args.rotary_dim = 4);
+  INVALID("rotary_cos", set_pairs(8)); /* as Transformers has them */
+  INVALID("rotary_cos", set_pairs(1)); /* the last axis does not broadcast */
+  INVALID("rotary_sin", t[ROTARY_SIN] = normops_matrix(t[ROTARY_SIN].data, NORMOPS_F32, 1, 4, 4));
+  INVALID("axes", c.args.num_axes = 1, c.args.axes[0] = 1);
+  INVALID("axes", t[X].ndim = t[Y].ndim = t[ROTARY_COS].ndim = t[ROTARY_SIN].ndim = 0);
+  UNSUPPORTED("gate", c.args.gate = c.args.x);
+  for (uint32_t flags = ACTIVATIONS; flags; flags &= flags - 1)
+    UNSUPPORTED("activation", c.args.flags = flags & -flags);
 }
 
 TEST(what_quantized_output_does_not_support) {
@@ -102,6 +147,8 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(flags_that_do_not_apply),
       cmocka_unit_test(the_fields_that_an_older_struct_lacks_are_absent),
+      cmocka_unit_test(no_output_may_replace_an_input_bias),
+      cmocka_unit_test(rotations),
       cmocka_unit_test(what_quantized_output_does_not_support),
       cmocka_unit_test(scales),
       cmocka_unit_test(zero_points),

@@ -1,4 +1,4 @@
-/* Gates, activations and the unrounded sum. test_activations.c covers a(t) itself. */
+/* Gates, activations, the input bias and the unrounded sum. test_activations.c has a(t) itself. */
 #include "examples.h"
 #include "repeated.h"
 
@@ -26,6 +26,27 @@ TEST(huge_gate) {
 TEST(activation_without_a_gate) {
   EXAMPLE(RMS_NORM, .flags = NORMOPS_SILU, .x = VALUES(1, -7), .y = VALUES(0.1099668, -0.2769426));
   EXAMPLE(RMS_NORM, .flags = NORMOPS_SIGMOID, .x = VALUES(1, -7), .y = VALUES(0.549834, 0.1978161));
+  EXAMPLE(RMS_NORM, .flags = NORMOPS_RELU, .x = VALUES(1, -7), .y = VALUES(0.2, 0));
+  EXAMPLE(RMS_NORM, .flags = NORMOPS_GELU, .x = VALUES(1, -7), .y = VALUES(0.1158519, -0.1130593));
+  EXAMPLE(RMS_NORM, .flags = NORMOPS_GELU_TANH, .x = VALUES(1, -7),
+          .y = VALUES(0.1158514, -0.1132922));
+}
+
+TEST(the_input_bias_comes_before_the_gate_and_the_residual) {
+  EXAMPLE(FUSED_ADD, .flags = NORMOPS_GATE_FIRST, .x = VALUES(1, 2), .input_bias = VALUES(2, 1),
+          .gate = VALUES(-1, 2), .residual = VALUES(4, 1), .residual_out = VALUES(1, 7),
+          .y = VALUES(0.2, 1.4));
+  /* The first add rounds to fp32, and not to the type of the sum. */
+  EXAMPLE(FUSED_ADD, .x = VALUES(1, 7), .input_bias = VALUES(0x1p-25, 0), .residual = VALUES(-1, 0),
+          .residual_out = VALUES(0, 7));
+  EXAMPLE(FUSED_ADD, .dtype = NORMOPS_BF16, .x = VALUES(1, 7), .input_bias = VALUES(0x1p-10, 0),
+          .residual = VALUES(-1, 0), .residual_out = VALUES(0x1p-10, 7));
+}
+
+TEST(a_retry_does_not_add_the_input_bias_twice) {
+  EXAMPLE(RMS_NORM, .x = VALUES(0, 4e25), .input_bias = VALUES(1e25, 3e25), .y = VALUES(0.2, 1.4));
+  EXAMPLE(FUSED_ADD, .x = VALUES(0, 2e25), .input_bias = VALUES(1e25, 3e25),
+          .residual = VALUES(0, 2e25), .y = VALUES(0.2, 1.4));
 }
 
 /* One fused operation would leave 2^-24 instead of 0. */
@@ -182,6 +203,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(plain_gate),
       cmocka_unit_test(huge_gate),
       cmocka_unit_test(activation_without_a_gate),
+      cmocka_unit_test(the_input_bias_comes_before_the_gate_and_the_residual),
+      cmocka_unit_test(a_retry_does_not_add_the_input_bias_twice),
       cmocka_unit_test(the_first_gate_rounds_before_the_add),
       cmocka_unit_test(which_sum),
       cmocka_unit_test(an_unrounded_sum_beyond_its_type),

@@ -6,11 +6,13 @@
 #include <pthread.h>
 
 /* The ABI. A struct with tail padding could not grow: an old client leaves garbage there. */
-#define ENDS_WITH(type, field) (offsetof(type, field) + sizeof(void *) == sizeof(type))
-_Static_assert(ENDS_WITH(normops_args, q_zero), "normops_args has tail padding");
+#define ENDS_WITH(type, field)                                                                     \
+  (offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)) == sizeof(type))
+_Static_assert(ENDS_WITH(normops_args, rotary_dim), "normops_args has tail padding");
 _Static_assert(ENDS_WITH(normops_grads, dbias), "normops_grads has tail padding");
 _Static_assert(offsetof(normops_args, gate) == 64 + 12 * sizeof(void *), "1.0's fields moved");
-_Static_assert(sizeof(normops_args) == 64 + 16 * sizeof(void *), "normops_args changed");
+_Static_assert(offsetof(normops_args, rotary_sin) == 64 + 18 * sizeof(void *),
+               "normops_args changed");
 _Static_assert(sizeof(normops_grads) == 8 + 5 * sizeof(void *), "normops_grads changed");
 _Static_assert(sizeof(normops_executor) == 3 * sizeof(void *), "normops_executor changed");
 

@@ -89,7 +89,10 @@ static problem stage_problem(const Recipe *recipe, normops_dtype real, dims shap
     add_shaped(&p, WEIGHT, type[OP_S], DIMS(shape.at[0], 1));
     p.args.weight_offset = 1;
   }
-  if (type[OP_GATE]) {
+  if (recipe->operation >= ROTATE_HALVES) {
+    rotate(&p, 0, type[TILE_COS], 1);
+    p.args.flags = recipe->operation == ROTATE_ADJACENT ? NORMOPS_ROTARY_ADJACENT : 0;
+  } else if (type[OP_GATE]) {
     add(&p, GATE, type[OP_GATE]);
     p.args.flags |= type[OP_S] == real ? 0 : NORMOPS_GATE_FIRST;
   }

@@ -303,6 +303,8 @@ static void expect_room_for_a_piece(const Pass *pass, size_t rows) {
     const size_t reals = (shape == SHARED ? 1 : lines) * (shape == UNIFORM ? 1 : length);
     EXPECT("a strip", regions[op].bytes >= reals * real + COPY_SLACK);
   }
+  if (pass->take_turns)
+    EXPECT("the shared strip", regions[TURNS].bytes >= lines * length * real + COPY_SLACK);
   if (pass->needs_work)
     EXPECT("the work strip",
            regions[WORK].bytes >=
@@ -370,6 +372,9 @@ static problem crowded(problem p, generator *random) {
   p.args.flags = NORMOPS_SILU | NORMOPS_ROUND_BEFORE_WEIGHT;
   p.args.flags |= one_in(random, 2) ? NORMOPS_GATE_FIRST : 0;
   p.args.flags |= one_in(random, 4) ? 0 : NORMOPS_UNROUNDED_SUM;
+  add_shaped(&p, INPUT_BIAS, NORMOPS_F16, parameters);
+  if (has_flag(&p, NORMOPS_GATE_FIRST) && can_rotate(&p) && one_in(random, 2))
+    rotate(&p, 0, NORMOPS_BF16, ~0U);
   if (last_axis && !computes_in_double(&p) && one_in(random, 2))
     quantize(&p, I8_WITH_ZERO, 1);
   return p;

@@ -13,16 +13,16 @@ static const char *const storage_names[] = {[S_IS_X] = "S_IS_X",
                                             [S_STORED_LAST] = "S_STORED_LAST"};
 static const char *const way_names[WAYS] = {"whole rows", "segments", "across", "narrow"};
 
-typedef enum { HAS_TOTALS, CUTS_BLOCKS, STREAMS, SPREADS, CUTS_LINES, TRAITS } trait;
-static const char *const trait_names[TRAITS] = {"has_totals", "cuts_blocks", "streams", "SPREAD",
-                                                "lines of several pieces"};
+typedef enum { HAS_TOTALS, CUTS_BLOCKS, CUTS_PAIRS, STREAMS, SPREADS, CUTS_LINES, TRAITS } trait;
+static const char *const trait_names[TRAITS] = {
+    "has_totals", "cuts_blocks", "cuts_pairs", "streams", "SPREAD", "lines of several pieces"};
 
 enum {
   ALONG = BIT(WHOLE_ROWS) | BIT(SEGMENTS),
   ANY_WAY = BIT(WAYS) - 1,
   NOT_NARROW = ANY_WAY & ~BIT(NARROW),
   OF_SUMS = BIT(HAS_TOTALS) | BIT(CUTS_LINES),
-  OF_OUTPUT = BIT(CUTS_BLOCKS) | BIT(STREAMS) | BIT(SPREADS) | BIT(CUTS_LINES),
+  OF_OUTPUT = BIT(CUTS_BLOCKS) | BIT(CUTS_PAIRS) | BIT(STREAMS) | BIT(SPREADS) | BIT(CUTS_LINES),
 };
 
 /* The ways and traits that each kind of pass can have. */
@@ -55,6 +55,7 @@ void __wrap_normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, si
   const bool traits[TRAITS] = {
       [HAS_TOTALS] = pass->layout.regions[TOTALS].bytes,
       [CUTS_BLOCKS] = pass->cuts_blocks,
+      [CUTS_PAIRS] = pass->cuts_pairs,
       [STREAMS] = pass->streams,
       [SPREADS] = pass->layout.regions[SPREAD].bytes,
       [CUTS_LINES] = pass->piece_length < pass->route.length,
@@ -125,6 +126,9 @@ static void run_stages(normops_dtype dtype) {
   run_on_all_data(p);
   add(&p, RESIDUAL_OUT, NORMOPS_BF16);
   p.args.flags = NORMOPS_UNROUNDED_SUM;
+  run_as_if(p, NORMAL, 0);
+  p = row_problem(RMS_NORM, dtype, 1, 5003, true);
+  fuse(&p, ROTATED_HALVES);
   run_as_if(p, NORMAL, 0);
   if (dtype == NORMOPS_F64)
     return;

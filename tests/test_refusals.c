@@ -7,7 +7,7 @@ static void start_with_everything(entry_point entry) {
   set_axes(&legal, DIMS(-2, -1));
   EACH_ROLE (r) {
     const bool gradient = r == DY || r == DRESIDUAL_OUT || r >= DX;
-    const bool fused = r == GATE || (r >= Q && r <= Q_ZERO);
+    const bool fused = (r >= GATE && r <= ROTARY_SIN) || (r >= Q && r <= Q_ZERO);
     if (r == WEIGHT || (gradient == (entry == BACKWARD) && !fused))
       add(&legal, r, NORMOPS_F32);
   }
@@ -18,7 +18,7 @@ static void start_with_everything(entry_point entry) {
 static void start_with_matrices(bool fused) {
   problem legal = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(4, 2, 3));
   for (role r = RESIDUAL; r <= RESIDUAL_OUT; r++)
-    if (is_parameter(r) || r == Y || (fused && (r == RESIDUAL || r == RESIDUAL_OUT)))
+    if (r == WEIGHT || r == BIAS || r == Y || (fused && (r == RESIDUAL || r == RESIDUAL_OUT)))
       add(&legal, r, NORMOPS_F32);
   start_from(legal);
 }
@@ -33,11 +33,22 @@ static void start_with_gate_and_q(size_t parts) {
   start_from(legal);
 }
 
+static void start_with_input_bias_and_tables(void) {
+  problem legal = begin(FORWARD, NORMOPS_LAYER, NORMOPS_F32, DIMS(4, 2, 6));
+  add(&legal, WEIGHT, NORMOPS_F32);
+  add(&legal, INPUT_BIAS, NORMOPS_F32);
+  add(&legal, RESIDUAL_OUT, NORMOPS_F32);
+  add(&legal, Y, NORMOPS_F32);
+  rotate(&legal, 4, NORMOPS_F32, 1);
+  start_from(legal);
+}
+
 typedef enum {
   ANY_FORWARD,
   ANY_BACKWARD,
   MATRICES,
   FUSED_MATRICES,
+  ROTATED,
   QUANTIZED,
   IN_PARTS,
   STARTS
@@ -46,8 +57,10 @@ typedef enum {
 static void start_with(starting_call start) {
   if (start < MATRICES)
     start_with_everything(start == ANY_BACKWARD ? BACKWARD : FORWARD);
-  else if (start < QUANTIZED)
+  else if (start < ROTATED)
     start_with_matrices(start == FUSED_MATRICES);
+  else if (start == ROTATED)
+    start_with_input_bias_and_tables();
   else
     start_with_gate_and_q(start == IN_PARTS ? 11 : 0);
 }
@@ -101,7 +114,7 @@ TEST(arguments) {
     INVALID("kind", c.args.kind = 0);
     UNSUPPORTED("kind", c.args.kind = 4);
     UNSUPPORTED("kind", c.args.kind = -1);
-    UNSUPPORTED("flags", c.args.flags = 256);
+    UNSUPPORTED("flags", c.args.flags = 4096);
     UNSUPPORTED("flags", c.args.flags = 1U << 31);
     UNSUPPORTED("reserved", c.args.reserved = &c);
     INVALID("x", c.args.x = NULL);
@@ -244,8 +257,13 @@ TEST(what_does_not_apply_to_backward) {
           c.args.kind = NORMOPS_RMS);
   UNSUPPORTED("gate", c.args.gate = c.args.x);
   UNSUPPORTED("q", t[Q] = t[DX], t[Q].dtype = NORMOPS_I8, c.args.q = &t[Q]);
-  UNSUPPORTED("activation", c.args.flags = NORMOPS_SILU);
-  UNSUPPORTED("activation", c.args.flags = NORMOPS_SIGMOID);
+  for (uint32_t flags = ACTIVATIONS; flags; flags &= flags - 1)
+    UNSUPPORTED("activation", c.args.flags = flags & -flags);
+  UNSUPPORTED("rotary_cos", c.args.rotary_cos = c.args.rotary_sin = c.args.x);
+  UNSUPPORTED("rotary_sin", c.args.rotary_sin = c.args.x);
+  INVALID("rotary_dim", c.args.rotary_dim = 2);
+  INVALID("NORMOPS_ROTARY_ADJACENT", c.args.flags = NORMOPS_ROTARY_ADJACENT);
+  INVALID("input_bias", c.args.input_bias = c.args.weight);
   INVALID("dy", c.grads.dy = NULL);
   INVALID("residual", c.args.residual = c.args.x);
   INVALID("dweight", c.args.weight = NULL);

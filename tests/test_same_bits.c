@@ -178,7 +178,7 @@ static void matches_add_then_norm(problem *p, generator *random) {
   if (dtype_of(p, X) != dtype_of(p, RESIDUAL_OUT))
     p->args.flags &= ~NORMOPS_ROUND_BEFORE_WEIGHT; /* which depends on x's type */
   for (role r = X; r <= RESIDUAL_OUT; r++)         /* the sum becomes x, so it needs x's layout */
-    if (has(p, r) && !is_parameter(r))
+    if (has(p, r) && !is_parameter(r) && !is_table(r))
       add(p, r, dtype_of(p, r));
   p->entry = FORWARD;
   const uint64_t expected = digest_afresh(p);

@@ -44,7 +44,7 @@ TEST(no_axes) {
     EACH_KIND (kind) {
       problem p = begin(FORWARD, kind, dtype, none);
       for (role r = RESIDUAL; r <= NORM; r++)
-        if (r != DY && r != DRESIDUAL_OUT && (r != MEAN || kind == NORMOPS_LAYER))
+        if (r != DY && r != DRESIDUAL_OUT && !is_table(r) && (r != MEAN || kind == NORMOPS_LAYER))
           add(&p, r, dtype);
       assert_right(&p);
     }

@@ -10,10 +10,13 @@
  * very same view. */
 #define EACH_TENSOR(TENSOR)                                                                        \
   TENSOR(OP_X, x, LIKE_X, ANY_OUTPUT)                                                              \
+  TENSOR(OP_INPUT_BIAS, input_bias, PARAMETER, 0)                                                  \
   TENSOR(OP_RESIDUAL, residual, LIKE_X, ANY_OUTPUT)                                                \
   TENSOR(OP_GATE, gate, BROADCAST, BIT(OP_Y))                                                      \
   TENSOR(OP_WEIGHT, weight, PARAMETER, BIT(OP_Y))                                                  \
   TENSOR(OP_BIAS, bias, PARAMETER, BIT(OP_Y))                                                      \
+  TENSOR(OP_COS, rotary_cos, PER_PAIR, 0)                                                          \
+  TENSOR(OP_SIN, rotary_sin, PER_PAIR, 0)                                                          \
   TENSOR(OP_S, residual_out, LIKE_X, 0)                                                            \
   TENSOR(OP_Y, y, LIKE_X, 0)                                                                       \
   TENSOR(OP_MEAN, mean, PER_ROW, 0)                                                                \
@@ -30,9 +33,7 @@
 
 static const Role forward_roles[OPERANDS] = {EACH_TENSOR(ROLE)};
 
-static unsigned stages_in(const normops_args *args) {
-  return stages_of(0 EACH_TENSOR(OR_BIT_IF_GIVEN), args->flags);
-}
+static unsigned operands_in(const normops_args *args) { return 0 EACH_TENSOR(OR_BIT_IF_GIVEN); }
 
 #define NAME_IF_FLAG(NAME, function, flags) (flags) & NORMOPS_##NAME ? "NORMOPS_" #NAME:
 
@@ -101,6 +102,11 @@ static normops_status check_options(const normops_args *args) {
                    activation_name(other_activations));
   if (args->flags & NORMOPS_GATE_FIRST && !args->gate)
     return INVALID("flags has NORMOPS_GATE_FIRST, but there is no gate");
+  if (args->flags & NORMOPS_ROTARY_ADJACENT && !args->rotary_cos && !args->rotary_sin)
+    return INVALID("flags has NORMOPS_ROTARY_ADJACENT, but there is no rotary_cos or rotary_sin");
+  if (args->rotary_dim && !args->rotary_cos && !args->rotary_sin)
+    return INVALID("rotary_dim is %" PRId64 ", but there is no rotary_cos or rotary_sin",
+                   args->rotary_dim);
   if (args->flags & NORMOPS_GIVEN_STATS &&
       (!args->variance || (args->kind == NORMOPS_LAYER && !args->mean)))
     return INVALID("%s is NULL, but NORMOPS_GIVEN_STATS reads it",
@@ -169,6 +175,29 @@ static normops_status check_quantized(Call *call, const normops_args *args) {
   return NORMOPS_OK;
 }
 
+static normops_status check_rotary(Call *call, const normops_args *args) {
+  const int last = args->x->ndim - 1;
+  if (!args->rotary_cos || !args->rotary_sin)
+    return INVALID("%s is NULL, but rotary_cos and rotary_sin come together",
+                   args->rotary_cos ? "rotary_sin" : "rotary_cos");
+  if (has_stage(call, GATE_AFTER))
+    return UNSUPPORTED("rotary_cos is given with a gate, which needs NORMOPS_GATE_FIRST then");
+  if (has_stage(call, ACTIVATION))
+    return UNSUPPORTED("rotary_cos is given with an activation after the norm, %s",
+                       activation_name(args->flags));
+  if (last < 0 || !has_bit(call->normalized, last))
+    return INVALID("rotary_cos is given, but axes lacks the last axis, which is the one rotated");
+  const int64_t extent = args->x->shape[last];
+  if (!args->rotary_dim && extent % 2)
+    return INVALID("x has an odd last extent, %" PRId64 ", so it needs an even rotary_dim", extent);
+  if (args->rotary_dim < 0 || args->rotary_dim > extent || args->rotary_dim % 2)
+    return INVALID("rotary_dim is %" PRId64
+                   "; it must be even, and from 0 to x's last extent, %" PRId64,
+                   args->rotary_dim, extent);
+  call->rotary_pairs = (size_t)((args->rotary_dim ? args->rotary_dim : extent) / 2);
+  return NORMOPS_OK;
+}
+
 normops_status normops_check_forward(Call *call, const normops_args *given, Entry entry) {
   normops_args args;
   TRY(copy_versioned("args", &args, given, FIRST_ARGS_SIZE, sizeof args));
@@ -177,14 +206,16 @@ normops_status normops_check_forward(Call *call, const normops_args *given, Entr
   TRY(check_options(&args));
   if (args.mean && args.kind != NORMOPS_LAYER)
     return INVALID("mean is given, but kind is not NORMOPS_LAYER");
-  if (args.residual_out && !args.residual)
-    return INVALID("residual_out is given, but there is no residual");
+  if (args.residual_out && !args.residual && !args.input_bias)
+    return INVALID("residual_out is given, but there is no residual or input_bias");
   if (args.flags & NORMOPS_UNROUNDED_SUM && !args.residual_out)
     return INVALID("flags has NORMOPS_UNROUNDED_SUM, but there is no residual_out");
   start_call(call, args.kind, args.flags, args.eps, args.weight_offset, args.executor);
-  call->stages = stages_in(&args);
+  call->stages = stages_of(operands_in(&args), args.flags);
   TRY(normops_check_x(call, &args));
   TRY(check_quantized(call, &args));
+  if (call->stages & ROTARY)
+    TRY(check_rotary(call, &args));
   const Tensors tensors = {
       .roles = entry == ROW_CALL && args.residual ? fused_row_roles : forward_roles,
       .x = args.x,
@@ -203,9 +234,11 @@ normops_status normops_check_forward(Call *call, const normops_args *given, Entr
  * support is named before what can never be right. */
 static normops_status check_gradient_stages(const normops_args *args) {
   const char *invalid = NULL;
-  EACH_BIT (stage, stages_in(args)) {
+  const unsigned given = operands_in(args);
+  EACH_BIT (stage, stages_of(given, args->flags)) {
     const StageRow *row = &stage_table[stage];
-    const char *operand = row->operands ? forward_roles[__builtin_ctz(row->operands)].name : NULL;
+    const char *operand =
+        row->operands ? forward_roles[__builtin_ctz(row->operands & given)].name : NULL;
     if (row->in_backward == NORMOPS_INVALID_ARGUMENT)
       invalid = operand;
     else if (row->in_backward != NORMOPS_OK)

@@ -81,6 +81,10 @@ __attribute__((cold, noinline)) static normops_status refuse_shape(const Call *c
   if (role->shape == PER_ROW)
     return INVALID("%s has shape [%s], the axes that are not normalized have [%s] and x has [%s]",
                    role->name, shape.text, extents(x, ~call->normalized).text, whole.text);
+  if (role->shape == PER_PAIR)
+    return INVALID("%s has shape [%s] and x has [%s]; it needs x's rank, a last extent of %zu (one "
+                   "for each rotated pair), and other extents of x's or 1",
+                   role->name, shape.text, whole.text, call->rotary_pairs);
   return INVALID("%s has shape [%s], x has [%s]", role->name, shape.text, whole.text);
 }
 
@@ -89,6 +93,7 @@ static bool match_shape(const Call *call, const Role *role, const normops_tensor
                         const normops_tensor *x, unsigned *axes) {
   const unsigned all = BIT(x->ndim) - 1, normalized = call->normalized;
   bool may_be_one = role->shape == BROADCAST || role->shape == PARAMETER ||
+                    role->shape == PER_PAIR ||
                     (role->shape == PER_BLOCK && has_flag(call, NORMOPS_GIVEN_SCALE));
   *axes = all;
   if (tensor->ndim < x->ndim && role->shape == PER_ROW)
@@ -107,6 +112,10 @@ static bool match_shape(const Call *call, const Role *role, const normops_tensor
       wanted = 1;
     if (has_bit(normalized, axis) && role->shape == PER_BLOCK)
       wanted = call->cols ? (int64_t)(call->cols / call->block_length) : extent < 0 ? 0 : extent;
+    if (axis == x->ndim - 1 && role->shape == PER_PAIR) {
+      wanted = (int64_t)call->rotary_pairs;
+      may_be_one = false;
+    }
     if (extent != wanted && !(may_be_one && extent == 1))
       return false;
   }

@@ -7,7 +7,7 @@
 /* What an entry point demands of one of its tensors. */
 typedef struct {
   const char *name;
-  enum { LIKE_X, BROADCAST, PARAMETER, PER_ROW, PER_BLOCK } shape;
+  enum { LIKE_X, BROADCAST, PARAMETER, PER_ROW, PER_BLOCK, PER_PAIR } shape;
   unsigned replaceable_by; /* a bit for each output that may be the very same view */
 } Role;
 

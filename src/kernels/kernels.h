@@ -22,6 +22,10 @@ enum operand {
   OP_DBIAS,
   TILE_OPERANDS,
   OP_DX = OP_Y,
+  /* A few kernels take these, each in the place of an operand that those kernels never have. */
+  TILE_INPUT_BIAS = OP_GATE,
+  TILE_COS = OP_GATE,
+  TILE_SIN = OP_RESIDUAL,
 };
 
 enum { PARAMETERS = BIT(OP_WEIGHT) | BIT(OP_BIAS), TYPED_OPERANDS = OP_DY + 1 };
@@ -111,6 +115,7 @@ typedef struct {
   char *data[TILE_OPERANDS];
   ptrdiff_t stride[TILE_OPERANDS]; /* bytes from one line to the next */
   size_t lines, length;
+  size_t pairs;               /* at the start of each line, which a rotation turns */
   const char *scales;         /* planes, at the first line's row; across, at the first element's */
   ptrdiff_t scale_stride;     /* rows from one line to the next, 0 or 1 */
   char *sums;                 /* along, each line's lanes; across, planes from SQUARES on */

@@ -76,16 +76,17 @@ INLINE reg reg_abs(reg a) { return to_reg(to_bits(a) & ((lane_bits)-1 >> 1)); }
 #define reg_keep floats_keep
 #define reg_held floats_held
 #define reg_swap floats_swap
+#define reg_zip floats_zip
 #define reg_ready_for_bf16 floats_ready_for_bf16
 #define reg_round floats_round
 #define reg_load floats_load
 #define reg_store floats_store
 #define reg_store_last floats_store_last
 #define reg_store_pair floats_store_pair
+#endif
 
 /* Adds the upper half of each register to its lower half, and interleaves the two results. */
-INLINE reg reg_zip_add(reg a, reg b) { return floats_zip(a, b, false) + floats_zip(a, b, true); }
-#endif
+INLINE reg reg_zip_add(reg a, reg b) { return reg_zip(a, b, false) + reg_zip(a, b, true); }
 
 INLINE reg load_reals(const void *from) { return reg_load(from, NORMOPS_REAL, REG_LANES); }
 INLINE void store_reals(void *to, reg value) { reg_store(to, NORMOPS_REAL, value, REG_LANES); }

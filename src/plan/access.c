@@ -70,8 +70,9 @@ void normops_list_stages(StageList *list, Pass *pass, unsigned stages, normops_d
     const int second = second_operand(wanted.operation);
     wanted.type[OP_S] = (uint8_t)(list->count ? real : from);
     wanted.type[OP_Y] = (uint8_t)(stages >> stage == 1 ? to : real);
-    EACH_BIT (op, stage_table[stage].operands) {
-      wanted.type[second] = call->type[op];
+    EACH_BIT (op, stage_table[stage].operands) { /* a rotation takes both tables in one type */
+      const bool differs = wanted.type[second] && wanted.type[second] != call->type[op];
+      wanted.type[second] = differs ? (uint8_t)real : call->type[op];
       wanted.uniform = wanted.operation == ADD && has_bit(pass->route.constant, op);
     }
     const Kernel *kernel = choose(pass, STAGES, &wanted);
@@ -144,6 +145,23 @@ static size_t piece_lines(size_t length, Limits limits, Room room) {
       larger(lines >= LINES_PER_RUN ? round_down(lines, LINES_PER_RUN) : lines, limits.min_lines));
 }
 
+/* A stage's operand is used as soon as it is in its strip, and an output leaves its own at once. So
+ * several of these take turns in one strip. That keeps a piece long enough for a block of the sums,
+ * or of q, however many stages a call has. */
+static void take_turns(Pass *pass) {
+  const unsigned stages = pass->call->stages;
+  unsigned brief = stages ? operands_of(stages & ~(unsigned)ROTARY) | pass->outputs : 0;
+  EACH_BIT (op, brief)
+    if (!has_bit(pass->own_strips, op) || pass->access[op].shape == UNIFORM)
+      brief &= ~BIT(op);
+  if (!(brief & (brief - 1)))
+    return;
+  pass->take_turns = brief;
+  pass->own_strips &= ~brief;
+  EACH_BIT (op, brief)
+    pass->access[op].shape = WHOLE;
+}
+
 void normops_lay_out_strips(Pass *pass, Limits limits) {
   const size_t real_size = pass->kernels->real_size;
   Layout *layout = &pass->layout;
@@ -151,7 +169,9 @@ void normops_lay_out_strips(Pass *pass, Limits limits) {
     reserve(layout, SPREAD, (size_t)pass->scale_planes * PLANE_BYTES + COPY_SLACK);
     limits.max_length = smaller(limits.max_length, plane_rows(pass->kernels));
   }
-  size_t counts[] = {[WHOLE] = pass->needs_work, [SHARED] = 0, [UNIFORM] = 0};
+  take_turns(pass);
+  size_t counts[] = {
+      [WHOLE] = (size_t)pass->needs_work + (pass->take_turns != 0), [SHARED] = 0, [UNIFORM] = 0};
   EACH_BIT (op, pass->own_strips)
     counts[pass->access[op].shape]++;
   if (counts[UNIFORM])
@@ -172,6 +192,8 @@ void normops_lay_out_strips(Pass *pass, Limits limits) {
       [WHOLE] = pass->piece_lines * length, [SHARED] = length, [UNIFORM] = pass->piece_lines};
   EACH_BIT (op, pass->own_strips)
     reserve(layout, op, sizes[pass->access[op].shape] * real_size + COPY_SLACK);
+  if (pass->take_turns)
+    reserve(layout, TURNS, sizes[WHOLE] * real_size + COPY_SLACK);
   if (pass->needs_work)
     reserve(layout, WORK, sizes[WHOLE] * real_size + (pass->quantizes ? BLOCKS_SLACK : COPY_SLACK));
 }

@@ -76,8 +76,9 @@ static bool continues(const Call *call, const Axis *inner, const Axis *outer) {
 }
 
 /* Appends some of x's axes to the call's, in the order of s's strides. The order of a row's
- * additions follows from this, and so from nothing but the layout of s. */
-static void append_axes(Call *call, const Axis *own, unsigned chosen) {
+ * additions follows from this, and so from nothing but the layout of s. The axis `alone`, if there
+ * is one, merges with no other, which does not change that order. */
+static void append_axes(Call *call, const Axis *own, unsigned chosen, const Axis *alone) {
   const Axis *sorted[NORMOPS_MAX_DIMS];
   int count = 0;
   EACH_BIT (axis, chosen) {
@@ -89,16 +90,19 @@ static void append_axes(Call *call, const Axis *own, unsigned chosen) {
     sorted[place] = &own[axis];
   }
   Axis *last = &call->axes[call->ndim++];
+  call->line_axis = call->ndim - 1;
   *last = count ? *sorted[0] : (Axis){.extent = 1};
   last->stride[OP_ROW] = last == call->axes;
   for (int i = 1; i < count; i++) {
-    if (continues(call, last, sorted[i])) {
+    if (sorted[i] != alone && sorted[i - 1] != alone && continues(call, last, sorted[i])) {
       last->extent *= sorted[i]->extent;
     } else {
       last = &call->axes[call->ndim++];
       *last = *sorted[i];
       last->stride[OP_ROW] = 0;
     }
+    if (sorted[i] == alone)
+      call->line_axis = call->ndim - 1;
   }
 }
 
@@ -131,9 +135,10 @@ void normops_arrange(Call *call) {
   Axis own[NORMOPS_MAX_DIMS];
   const unsigned all = BIT(call->ndim) - 1;
   memcpy(own, call->axes, (size_t)call->ndim * sizeof own[0]);
+  const Axis *rotated = call->stages & ROTARY ? &own[call->ndim - 1] : NULL;
   call->ndim = 0;
-  append_axes(call, own, all & ~call->normalized);
+  append_axes(call, own, all & ~call->normalized, NULL);
   call->kept_axes = call->ndim;
   lead_with_long_axis(call);
-  append_axes(call, own, all & call->normalized);
+  append_axes(call, own, all & call->normalized, rotated);
 }

@@ -52,10 +52,12 @@ typedef struct {
   char *data[OPERANDS];
   size_t rows, cols;
   size_t block_length; /* of q */
+  size_t rotary_pairs; /* on x's last axis, if the call has a ROTARY stage */
   /* x's own until normops_arrange. Then the kept ones come first, and each sort is innermost first.
    * A batch is a run of rows on axis 0. */
   int ndim, kept_axes;
   unsigned normalized; /* a bit for each of x's axes */
+  int line_axis;       /* where x's last axis has gone, if a stage needs lines along it */
   Axis axes[MAX_AXES];
   /* Backward's. A share is whole cache lines of doubles, so that no two have one in common. */
   size_t share_size;

@@ -5,7 +5,10 @@
 #include "kernels/kernels.h"
 
 enum {
-  OP_ROW = TILE_OPERANDS, /* no tensor: its strides count a batch's rows */
+  OP_INPUT_BIAS = TILE_OPERANDS,
+  OP_COS,
+  OP_SIN,
+  OP_ROW, /* no tensor: its strides count a batch's rows */
   OP_MEAN,
   OP_VARIANCE,
   OP_RSTD,
@@ -21,6 +24,7 @@ enum {
   ELEMENTWISE = BIT(ELEMENTWISE_OPERANDS) - 1,
   STATISTICS = BIT(OP_MEAN) | BIT(OP_VARIANCE) | BIT(OP_RSTD) | BIT(OP_NORM),
   PARAMETER_GRADIENTS = BIT(OP_DWEIGHT) | BIT(OP_DBIAS),
+  ROTARY_TABLES = BIT(OP_COS) | BIT(OP_SIN),
 };
 
 #endif

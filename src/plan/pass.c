@@ -12,6 +12,8 @@ void normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, size_t ro
   pass->kernel = NULL;
   pass->operands = pass->own_strips = pass->inputs = pass->outputs = 0;
   pass->stores_s = pass->quantizes = pass->cuts_blocks = pass->streams = pass->needs_work = false;
+  pass->cuts_pairs = false;
+  pass->take_turns = 0;
   pass->ahead = pass->y_ahead = 0;
   pass->slices = (Slices){1, 1, 1, 0};
   pass->access[OP_S] = (Access){0};

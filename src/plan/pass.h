@@ -82,10 +82,12 @@ typedef struct {
   bool stores_s;
   bool quantizes;
   bool cuts_blocks; /* a block of q is longer than a piece */
+  bool cuts_pairs;  /* a piece cannot hold both halves of a rotated line */
   bool streams;
 
   unsigned operands;   /* that it gets at */
-  unsigned own_strips; /* the operands with a strip of their own; the rest share WORK */
+  unsigned own_strips; /* the operands with a strip of their own */
+  unsigned take_turns; /* those that share TURNS; the rest share WORK */
   unsigned inputs;     /* of `kernel`, beside s */
   unsigned outputs;    /* that go from their strips to their tensors or sums */
   bool needs_work;

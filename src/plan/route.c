@@ -237,7 +237,9 @@ void normops_route_output(Route *route, const Call *call, size_t rows, unsigned 
   append_normalized(route, call, call->kept_axes, call->ndim);
   append(route, rows, call->axes[0].stride);
   int element_axes = 1;
-  if (!keeps_rows) {
+  if (keeps_rows) {
+    move_axis(route, call->line_axis - call->kept_axes, 0);
+  } else {
     sort_and_merge(route, operands, anchor);
     while (should_join(route, call, element_axes, extent_of(route->axes, element_axes), operands,
                        anchor))

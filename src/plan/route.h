@@ -56,7 +56,7 @@ void normops_route_sums(Route *route, const Call *call, size_t rows, size_t lane
                         unsigned operands, unsigned maybe_uniform);
 
 /* For an elementwise pass, whose lines follow the layout of the operand `anchor`. With
- * `keeps_rows` they run along the first normalized axis instead. */
+ * `keeps_rows` they run along x's last axis instead. */
 void normops_route_output(Route *route, const Call *call, size_t rows, unsigned operands,
                           int anchor, bool keeps_rows);
 

@@ -6,12 +6,26 @@
 #include "operands.h"
 
 /* In the order of the formula, so a set of these bits is an ordered list. */
-typedef enum { GATE_BEFORE, RESIDUAL, GATE_AFTER, ACTIVATION, QUANTIZE, STAGE_COUNT } Stage;
+typedef enum {
+  INPUT_BIAS,
+  GATE_BEFORE,
+  RESIDUAL,
+  GATE_AFTER,
+  ACTIVATION,
+  ROTARY_ADJACENT,
+  ROTARY_HALVES,
+  QUANTIZE,
+  STAGE_COUNT
+} Stage;
 
-enum { BEFORE_NORM = BIT(GATE_AFTER) - 1, AFTER_NORM = BIT(STAGE_COUNT) - 1 - BEFORE_NORM };
+enum {
+  BEFORE_NORM = BIT(GATE_AFTER) - 1,
+  AFTER_NORM = BIT(STAGE_COUNT) - 1 - BEFORE_NORM,
+  ROTARY = BIT(ROTARY_ADJACENT) | BIT(ROTARY_HALVES),
+};
 
-/* What a piece of a line may not cut. */
-typedef enum { ONE_ELEMENT, ONE_BLOCK } Grain;
+/* What a piece of a line may not cut. For all but the first, a line must be x's last axis. */
+typedef enum { ONE_ELEMENT, ONE_PAIR, ONE_BLOCK, ONE_LINE } Grain;
 
 typedef struct {
   unsigned operands; /* the stage is in a call that has one of these, */
@@ -26,11 +40,15 @@ typedef struct {
 #define ACTIVATION_FLAGS (0U EACH_ACTIVATION(OR_FLAG, ))
 
 static const StageRow stage_table[STAGE_COUNT] = {
+    [INPUT_BIAS] = {BIT(OP_INPUT_BIAS), 0, false, ADD, ONE_ELEMENT, NORMOPS_INVALID_ARGUMENT},
     [GATE_BEFORE] = {BIT(OP_GATE), NORMOPS_GATE_FIRST, true, MULTIPLY, ONE_ELEMENT,
                      NORMOPS_UNSUPPORTED},
     [RESIDUAL] = {BIT(OP_RESIDUAL), 0, false, ADD, ONE_ELEMENT, NORMOPS_INVALID_ARGUMENT},
     [GATE_AFTER] = {BIT(OP_GATE), 0, true, MULTIPLY, ONE_ELEMENT, NORMOPS_UNSUPPORTED},
     [ACTIVATION] = {0, ACTIVATION_FLAGS, true, CONVERT, ONE_ELEMENT, NORMOPS_UNSUPPORTED},
+    [ROTARY_ADJACENT] = {ROTARY_TABLES, NORMOPS_ROTARY_ADJACENT, false, ROTATE_ADJACENT, ONE_PAIR,
+                         NORMOPS_UNSUPPORTED},
+    [ROTARY_HALVES] = {ROTARY_TABLES, 0, false, ROTATE_HALVES, ONE_LINE, NORMOPS_UNSUPPORTED},
     [QUANTIZE] = {BIT(OP_Q), 0, false, CONVERT, ONE_BLOCK, NORMOPS_UNSUPPORTED},
 };
 

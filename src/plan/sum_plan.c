@@ -69,7 +69,7 @@ void normops_plan_forward_sums(Pass *pass, const RowPlan *plan) {
   const unsigned operands = BIT(OP_S) | BIT(OP_X) | operands_of(call->stages & BEFORE_NORM);
   /* An s that the caller gets is summed as the plain norm of it would be. */
   normops_route_sums(&pass->route, call, pass->rows, pass->kernels->lanes, call->present & operands,
-                     call->returns_s ? 0 : BIT(OP_RESIDUAL));
+                     call->returns_s ? 0 : BIT(OP_INPUT_BIAS) | BIT(OP_RESIDUAL));
   const bool centred = pass->kind == CENTRED_SUMS;
   const bool computes_s =
       !keeps_s(call) || (call->s_storage == S_STORED && pass->kind == FIRST_SUMS);

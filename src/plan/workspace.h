@@ -19,12 +19,17 @@ enum {
 /* A pass's regions. Below these, each operand's number names its strip. */
 enum {
   WORK = ELEMENTWISE_OPERANDS, /* a strip of reals for s and then y, between the stages */
+  TURNS,                       /* one strip for several operands, none of which has to stay in it */
   SPREAD,                      /* planes with a row's scales repeated for each of its elements */
   TOTALS,                      /* each row's sums over the chunks so far, in double */
   LANE_SUMS,                   /* each line's sums, one for each lane, before they are folded */
   STAGING,
+  HALVES, /* of a long rotated line: some elements of the first half, and then their partners */
+  SPAN,   /* of such a line: some elements of y in order, for q */
   REGIONS,
 };
+
+enum { HALVES_PAIRS = 128, SPAN_FLOATS = 256 }; /* how many those two hold */
 
 /* Under AddressSanitizer, a poisoned gap comes before each region. It takes none of their room. */
 enum { REGION_GAP = HAS_ADDRESS_SANITIZER ? CACHE_LINE : 0 };

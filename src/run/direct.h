@@ -5,7 +5,7 @@
 #include "batch.h"
 
 INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t rows,
-                         const char *planes) {
+                         char *planes) {
   UNROLLED
   for (int op = 0; op <= OP_RESIDUAL; op++) { /* absent or not, which is quicker */
     tile->data[op] = data[op];

@@ -1,105 +1,127 @@
 /* Forward's last pass: y, q, and an s that the first pass did not store. */
+#include "output_pass.h"
 #include "kernels/formats/table.h"
 #include "steps.h"
 #include "team.h"
 
-/* Leaves y in the work strip, unless a kernel can write it in place. */
-static void compute_y(Piece *piece, bool may_store_s) {
-  const Pass *pass = piece->pass;
+void normops_compute_v(Piece *piece, bool may_store_s) {
   Tile tile;
   normops_fill_tile(&tile, piece, may_store_s);
-  set_operand(&tile, OP_Y, pass->after.count ? in_work(piece) : result_of(piece));
+  set_operand(&tile, OP_Y, in_work(piece));
+  piece->pass->kernel->run(&tile);
+}
+
+/* A table has one element for each pair, so it is fetched as if the piece were those elements. */
+static Lines fetch_table(Piece *piece, int op, size_t first_pair, size_t pairs) {
+  const size_t length = piece->length;
+  const ptrdiff_t shift =
+      ((ptrdiff_t)first_pair - (ptrdiff_t)piece->element) * piece->pass->route.axes[0].stride[op];
+  piece->length = pairs;
+  piece->offset[op] += shift;
+  const Lines table = fetch(piece, op);
+  piece->offset[op] -= shift;
+  piece->length = length;
+  return table;
+}
+
+void normops_rotate(Piece *piece, Lines from, Lines to, size_t length, size_t first_pair,
+                    size_t pairs) {
+  Tile tile;
+  tile.lines = piece->lines;
+  tile.length = length;
+  tile.pairs = pairs;
+  set_operand(&tile, OP_S, from);
+  set_operand(&tile, OP_Y, to);
+  set_operand(&tile, TILE_COS, pairs ? fetch_table(piece, OP_COS, first_pair, pairs) : from);
+  set_operand(&tile, TILE_SIN, pairs ? fetch_table(piece, OP_SIN, first_pair, pairs) : from);
+  piece->pass->after.kernels[0]->run(&tile);
+}
+
+/* The piece is whole lines, or else starts between two adjacent pairs. */
+static void rotate_piece(Piece *piece) {
+  const size_t all = piece->pass->call->rotary_pairs, first = smaller(piece->element / 2, all);
+  ASSERT(piece->element % 2 == 0);
+  normops_rotate(piece, in_work(piece), result_of(piece), piece->length, first,
+                 smaller(piece->length / 2, all - first));
+}
+
+void normops_compute_y(Piece *piece, bool may_store_s) {
+  const Pass *pass = piece->pass;
   if (pass->access[OP_Y].in_place && !pass->after.count) {
+    Tile tile;
+    normops_fill_tile(&tile, piece, may_store_s);
+    set_operand(&tile, OP_Y, in_tensor(piece, OP_Y));
     write_aligned(pass->kernels, pass->kernel, &tile, region_of(piece, STAGING));
     return;
   }
-  pass->kernel->run(&tile);
-  normops_run_stages(piece, &pass->after, in_work(piece), result_of(piece), false);
+  normops_compute_v(piece, may_store_s);
+  if (pass->call->stages & ROTARY)
+    rotate_piece(piece);
+  else
+    normops_run_stages(piece, &pass->after, in_work(piece), result_of(piece), false);
 }
 
-static void write_y(Piece *piece) {
+void normops_write_y(Piece *piece) {
   if (!piece->pass->kernel) {
     normops_compute_s(piece, true);
     return;
   }
-  compute_y(piece, true);
+  normops_compute_y(piece, true);
   if (has_bit(piece->pass->outputs, OP_Y))
     normops_store(piece, OP_Y, in_work(piece));
 }
 
-/* The work strip's reals as floats. */
-static float *work_as_floats(const Piece *piece) {
+FloatLines normops_work_as_floats(const Piece *piece) {
   const Kernels *kernels = piece->pass->kernels;
   const Lines work = {region_of(piece, WORK), 0};
   normops_convert(kernels, work, NORMOPS_F32, work, kernels->real, 1, piece->lines * piece->length);
-  return (float *)(void *)work.data;
+  return (FloatLines){(float *)(void *)work.data, piece->line, piece->lines, piece->element,
+                      piece->length};
 }
 
-/* q, q_scale or q_zero at the piece's first line, and some bytes along it. */
-static StridedOutput strided_output(const Piece *piece, int op, size_t steps) {
+/* q, q_scale or q_zero at a line, and some steps along it. */
+static StridedOutput strided_output(const Piece *piece, int op, size_t line, size_t steps) {
   const Call *call = piece->pass->call;
   if (!takes(call, op))
     return (StridedOutput){NULL, 0, 0};
   const ptrdiff_t stride = call->axes[0].stride[op], step = call->axes[call->kept_axes].stride[op];
-  return (StridedOutput){piece->rows->data[op] + (ptrdiff_t)piece->line * stride +
-                             (ptrdiff_t)steps * step,
+  return (StridedOutput){piece->rows->data[op] + (ptrdiff_t)line * stride + (ptrdiff_t)steps * step,
                          stride, step};
 }
 
-/* From y in the work strip. `range` is set if the piece is a part of one block. */
-static void quantize(const Piece *piece, const Range *range) {
+void normops_quantize(const Piece *piece, FloatLines y, const Range *range) {
   const Call *call = piece->pass->call;
   const Format *format = format_of(call->type[OP_Q]);
-  const size_t block = piece->element ? piece->element / call->block_length : 0;
+  const size_t block = y.element ? y.element / call->block_length : 0;
   const bool has_headers = format->scale_rule == SCALE_IN_BLOCK;
-  Blocks blocks = {.values = work_as_floats(piece),
-                   .q = strided_output(piece, OP_Q, has_headers ? 0 : piece->element),
-                   .scale = strided_output(piece, OP_Q_SCALE, block),
-                   .zero = strided_output(piece, OP_Q_ZERO, block),
-                   .lines = piece->lines,
-                   .blocks = range ? 1 : piece->length / call->block_length,
-                   .block_length = range ? piece->length : call->block_length,
+  Blocks blocks = {.values = y.values,
+                   .q = strided_output(piece, OP_Q, y.line, has_headers ? 0 : y.element),
+                   .scale = strided_output(piece, OP_Q_SCALE, y.line, block),
+                   .zero = strided_output(piece, OP_Q_ZERO, y.line, block),
+                   .lines = y.lines,
+                   .blocks = range ? 1 : y.length / call->block_length,
+                   .block_length = range ? y.length : call->block_length,
                    .range = range,
                    .given = has_flag(call, NORMOPS_GIVEN_SCALE)};
-  ASSERT(range ? !has_headers : piece->length % call->block_length == 0);
+  ASSERT(range ? !has_headers : y.length % call->block_length == 0);
   blocks.q.data += has_headers ? block * format->bytes : 0;
   piece->pass->kernels->in_float->quantize(call->type[OP_Q], &blocks);
-}
-
-/* A block longer than a piece is computed twice: for its range, and then to be written. */
-static void write_long_block(Piece *piece, size_t row, size_t start) {
-  const Pass *pass = piece->pass;
-  const size_t end = start + pass->call->block_length;
-  Range range = {0, 0};
-  for (size_t at = start; at < end && !has_flag(pass->call, NORMOPS_GIVEN_SCALE);
-       at += piece->length) {
-    normops_locate_piece(piece, row, 1, at, smaller(pass->piece_length, end - at));
-    compute_y(piece, false);
-    pass->kernels->in_float->widen_range(work_as_floats(piece), piece->length, &range);
-  }
-  for (size_t at = start; at < end; at += piece->length) {
-    normops_locate_piece(piece, row, 1, at, smaller(pass->piece_length, end - at));
-    write_y(piece);
-    quantize(piece, &range);
-  }
 }
 
 static void write_slice(const PassJob *job, size_t slice, Workspace *workspace) {
   const Pass *pass = job->pass;
   Piece piece;
   start_pieces(&piece, pass, job->rows, workspace, slice);
-  if (pass->cuts_blocks) {
-    const Area area = piece.area;
-    for (size_t row = area.line; row < area.end_line; row++)
-      for (size_t start = area.element; start < area.end_element; start += pass->call->block_length)
-        write_long_block(&piece, row, start);
+  if (pass->cuts_blocks || pass->cuts_pairs) {
+    for (size_t line = piece.area.line; line < piece.area.end_line; line++)
+      normops_write_long_line(&piece, line);
     end_pieces(&piece);
     return;
   }
   while (next_piece(&piece)) {
-    write_y(&piece);
+    normops_write_y(&piece);
     if (pass->quantizes)
-      quantize(&piece, NULL);
+      normops_quantize(&piece, normops_work_as_floats(&piece), NULL);
   }
 }
 

@@ -116,9 +116,12 @@ INLINE char *region_of(const Piece *piece, int region) {
   return piece->workspace->bytes + piece->pass->layout.regions[region].offset;
 }
 
-/* An operand's own strip, or else the work strip. */
+/* An operand's own strip, or else the one that it shares. */
 INLINE char *strip_of(const Piece *piece, int op) {
-  return region_of(piece, has_bit(piece->pass->own_strips, op) ? op : WORK);
+  const Pass *pass = piece->pass;
+  return region_of(piece, has_bit(pass->own_strips, op)   ? op
+                          : has_bit(pass->take_turns, op) ? TURNS
+                                                          : WORK);
 }
 
 INLINE Lines in_tensor(const Piece *piece, int op) {

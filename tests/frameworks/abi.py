@@ -9,6 +9,7 @@ import torch
 RMS, LAYER, L2 = 1, 2, 3
 L2_CLAMP, ROUND_BEFORE_WEIGHT, GIVEN_STATS, SILU = 1, 2, 4, 8
 SIGMOID, GATE_FIRST, UNROUNDED_SUM, GIVEN_SCALE = 16, 32, 64, 128
+RELU, GELU, GELU_TANH, ROTARY_ADJACENT = 256, 512, 1024, 2048
 FROZEN_STATS = 1
 Q8_0, Q8_K = 7, 8
 DTYPES = {
@@ -51,7 +52,8 @@ class Args(ctypes.Structure):
         *tensor_fields("x y weight bias residual residual_out mean variance rstd norm"),
         ("executor", c_void_p),
         ("reserved", c_void_p),
-        *tensor_fields("gate q q_scale q_zero"),
+        *tensor_fields("gate q q_scale q_zero input_bias rotary_cos rotary_sin"),
+        ("rotary_dim", c_int64),
     )
 
 

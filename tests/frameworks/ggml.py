@@ -7,6 +7,8 @@ from ctypes import c_bool, c_float, c_int, c_int64, c_size_t, c_void_p
 import torch
 
 F32, Q4_0, Q8_0, Q4_K, Q6_K, Q8_K = 0, 2, 8, 12, 14, 15
+I32 = 26
+ROPE_NORMAL, ROPE_NEOX = 0, 2
 
 library = ctypes.CDLL(os.environ["GGML_LIBRARY"])
 

@@ -7,7 +7,7 @@ import torch
 
 import abi
 import ggml
-from abi import L2, L2_CLAMP, LAYER, RMS, forward
+from abi import L2, L2_CLAMP, LAYER, RMS, ROTARY_ADJACENT, forward
 from support import EPS, MODEL_TYPES, assert_differs, assert_same, random
 
 ROWS = 9
@@ -45,6 +45,24 @@ def test_group_norm(context, groups):
     x = random((2, 12, 5, 7))
     y = context.compute(context.apply("group_norm", context.tensor(x), groups, EPS), x.shape)
     assert_same(forward(LAYER, x.view(2, groups, -1), eps=EPS).view(x.shape), y)
+
+
+@pytest.mark.parametrize("n_dims", [64, 24])
+@pytest.mark.parametrize(
+    ("mode", "flags"), [(ggml.ROPE_NORMAL, ROTARY_ADJACENT), (ggml.ROPE_NEOX, 0)]
+)
+def test_rope_after_a_norm(context, mode, flags, n_dims):
+    x, weight = random((5, 3, 64)), random(64)  # tokens, heads and a head's elements
+    positions = torch.tensor([2, 0, 1, 3, 1], dtype=torch.int32)  # ggml's angles are only fp32
+    z = context.apply("rms_norm", context.tensor(x), EPS)
+    v = context.apply("mul", z, context.tensor(weight))
+    rope = context.apply("rope", v, context.tensor(positions, ggml.I32), n_dims, mode)
+    y = context.compute(rope, x.shape)
+    angles = positions.view(-1, 1, 1) * 10000 ** -(torch.arange(0, n_dims, 2).double() / n_dims)
+    call = {"eps": EPS, "weight": weight, "rotary_dim": n_dims}
+    call |= {"rotary_cos": angles.cos().float(), "rotary_sin": angles.sin().float()}
+    assert_same(forward(RMS, x, flags=flags, **call), y)
+    assert_differs(forward(RMS, x, flags=flags ^ ROTARY_ADJACENT, **call), y)
 
 
 def quantize_both_ways(context, name, width, dtype):

@@ -9,7 +9,7 @@ import torch
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
-from abi import L2, LAYER, RMS, ROUND_BEFORE_WEIGHT, forward
+from abi import GIVEN_STATS, L2, LAYER, RMS, ROTARY_ADJACENT, ROUND_BEFORE_WEIGHT, forward
 from support import EPS, F16, assert_same, random
 
 
@@ -49,6 +49,16 @@ def mean_variance_normalization(x, *, y, axes):
     forward(LAYER, x, y=y, eps=0, axes=axes)
 
 
+def rotary_embedding(x, cos, sin, positions=None, *, y, interleaved, rotary_embedding_dim, **rest):
+    """The cases have no norm before the rotation, and a given variance of 1 leaves x as it is."""
+    heads = rest["num_heads"]
+    x, y = (t.transpose(1, 2) if t.ndim == 4 else t.unflatten(2, (heads, -1)) for t in (x, y))
+    cos, sin = (t[:, :, None] if positions is None else t[positions, None] for t in (cos, sin))
+    call = {"rotary_cos": cos, "rotary_sin": sin, "rotary_dim": rotary_embedding_dim}
+    flags = GIVEN_STATS | (ROTARY_ADJACENT if interleaved else 0)
+    forward(RMS, x, y=y, eps=0, flags=flags, variance=torch.ones(x.shape[:-1]), **call)
+
+
 OPERATORS = {
     "LayerNormalization": layer_normalization,
     "RMSNormalization": rms_normalization,
@@ -56,6 +66,7 @@ OPERATORS = {
     "GroupNormalization": group_normalization,
     "InstanceNormalization": instance_normalization,
     "MeanVarianceNormalization": mean_variance_normalization,
+    "RotaryEmbedding": rotary_embedding,
 }
 
 

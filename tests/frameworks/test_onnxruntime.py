@@ -5,8 +5,8 @@ import onnxruntime
 import pytest
 import torch
 
-from abi import LAYER, RMS, ROUND_BEFORE_WEIGHT, UNROUNDED_SUM, forward
-from support import EPS, F16, F32, assert_differs, assert_same, random
+from abi import LAYER, RMS, ROTARY_ADJACENT, ROUND_BEFORE_WEIGHT, UNROUNDED_SUM, forward
+from support import EPS, F16, F32, assert_close, assert_differs, assert_same, random
 
 WIDTH = 100
 types = pytest.mark.parametrize("dtype", [F32, F16])
@@ -80,6 +80,39 @@ def test_skip_norm_takes_the_unrounded_sum(name, kind, shape, skip_shape, dtype)
     assert torch.equal(our_total, total)
     if dtype == F16:
         assert_differs(forward(kind, x, residual_out=our_total, **call), y)
+
+
+@types
+@pytest.mark.parametrize(
+    ("name", "kind"), [("SkipLayerNormalization", LAYER), ("SkipSimplifiedLayerNormalization", RMS)]
+)
+def test_skip_norm_with_its_bias(name, kind, dtype):
+    (x, skip), bias = random((2, 3, 7, WIDTH), dtype), random(WIDTH, dtype)
+    parameters = affine(kind, WIDTH, dtype)
+    inputs, outputs = [x, skip, *parameters.values(), bias], ["y", "", "", "sum"]
+    y, total = run(name, inputs, outputs, "com.microsoft", epsilon=EPS)
+    our_total = torch.zeros_like(x)
+    call = {"eps": EPS, "residual": skip, "input_bias": bias, **parameters}
+    assert_same(forward(kind, x, **call), y)
+    assert_same(forward(kind, x, residual_out=our_total, flags=UNROUNDED_SUM, **call), y)
+    assert_same(our_total, total)
+
+
+@types
+@pytest.mark.parametrize("rotary_dim", [0, 40])
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_rotary_embedding_after_a_norm(interleaved, rotary_dim, dtype):
+    x, weight = random((2, 3, 5, WIDTH), dtype), random(WIDTH, dtype)  # [B, H, S, D]
+    angles, positions = random((20, (rotary_dim or WIDTH) // 2)), torch.randint(20, (2, 5))
+    cos, sin = angles.cos().to(dtype), angles.sin().to(dtype)
+    (v,) = run("RMSNormalization", [x, weight], epsilon=EPS)
+    attributes = {"interleaved": interleaved, "rotary_embedding_dim": rotary_dim, "num_heads": 3}
+    (y,) = run("RotaryEmbedding", [v, cos, sin, positions], **attributes)
+    call = {"rotary_cos": cos[positions][:, None], "rotary_sin": sin[positions][:, None]}
+    flags = ROTARY_ADJACENT if interleaved else 0
+    assert_close(
+        forward(RMS, x, eps=EPS, weight=weight, flags=flags, rotary_dim=rotary_dim, **call), y
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,13 @@ from torch.nn import functional
 
 from abi import (
     FROZEN_STATS,
+    GELU,
+    GELU_TANH,
     GIVEN_STATS,
     L2,
     L2_CLAMP,
     LAYER,
+    RELU,
     RMS,
     ROUND_BEFORE_WEIGHT,
     backward,
@@ -198,3 +201,16 @@ def test_gradients_of_a_frozen_batch_norm(shape, dtype):
     )
     for ours, theirs in zip((dx, dweight, dbias), gradients(dy), strict=True):
         assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("dtype", [F32, F64])
+def test_activations(dtype):
+    x, weight = random((20, 100), dtype), 2 * random(100, dtype)
+    v = functional.layer_norm(x, (100,), weight, eps=EPS)
+    results = {
+        RELU: v.relu(),
+        GELU: functional.gelu(v),
+        GELU_TANH: functional.gelu(v, approximate="tanh"),
+    }
+    for flag, y in results.items():
+        assert_same(forward(LAYER, x, eps=EPS, weight=weight, flags=flag), y)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModel
 
-from abi import GATE_FIRST, LAYER, RMS, ROUND_BEFORE_WEIGHT, SIGMOID, SILU, forward
+from abi import GATE_FIRST, GELU, LAYER, RMS, ROUND_BEFORE_WEIGHT, SIGMOID, SILU, forward
 from support import (
     EPS,
     EVERY_MIX,
@@ -130,6 +130,21 @@ def test_nemotron_h_gated_in_groups(shape, dtype, weight_type):
     x, gate = random((2, *shape), dtype)
     y, x, gate, weight = (t.view(-1, 3, WIDTH // 3) for t in (norm(x, gate), x, gate, norm.weight))
     assert_recipe(y, RMS, x, weight, SILU | GATE_FIRST | ROUND_BEFORE_WEIGHT, gate=gate)
+
+
+@model_types
+@pytest.mark.parametrize(("name", "axis"), [("LayerNorm", 1), ("GroupNorm", 2)])
+def test_wav2vec2_norm_with_gelu(name, axis, dtype):
+    config = AutoConfig.for_model("wav2vec2", conv_dim=[WIDTH] * 7, conv_bias=True)
+    layer = randomized(module_class("wav2vec2", f"Wav2Vec2{name}ConvLayer")(config), dtype)
+    audio, norm = random((2, 1, 400), dtype), layer.layer_norm
+    x, y = layer.conv(audio), layer(audio)
+    weight, bias = norm.weight.view(1, -1, 1), norm.bias.view(1, -1, 1)
+    call = {"eps": norm.eps, "axes": [axis], "flags": GELU, "weight": weight, "bias": bias}
+    assert_close(forward(LAYER, x, **call), y)
+    if axis == 1:
+        convolved = torch.nn.functional.conv1d(audio, layer.conv.weight, None, layer.conv.stride)
+        assert_close(forward(LAYER, convolved, input_bias=layer.conv.bias, **call), y)
 
 
 def trace_layer(model_type, dtype, **settings):

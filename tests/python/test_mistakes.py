@@ -10,8 +10,11 @@ from reference import assert_close, draw, formula
 
 from normops import fused_add_rms_norm, group_norm, l2_norm, layer_norm, rms_norm, set_num_threads
 
-NAMES_IN_C = r"NORMOPS_|NULL|\b(y|q|q_scale|q_zero|flags|kind|F64|I8|F8_E4M3)\b"
+NAMES_IN_C = (
+    r"NORMOPS_|NULL|\b(y|q|q_scale|q_zero|rotary_cos|rotary_sin|flags|kind|F64|I8|F8_E4M3)\b"
+)
 NINE_AXES = (4, 1, 1, 1, 1, 1, 1, 1, 6)
+TABLES = (draw(4, 3), draw(4, 3))
 
 
 def frozen(array):
@@ -112,6 +115,20 @@ MISTAKES = [
         "^x is an output",
         lambda x, y: fused_add_rms_norm(as_strided(x, strides=(0, 4)), y),
     ),
+    (ValueError, "^input_bias has shape", lambda x, y: rms_norm(x, input_bias=draw(4), out=y)),
+    (TypeError, "input_bias must", lambda x, y: rms_norm(x, input_bias=True, out=y)),
+    (TypeError, r"\(cos, sin\)", lambda x, y: rms_norm(x, rotary=TABLES[0], out=y)),
+    (TypeError, "sin", lambda x, y: rms_norm(x, rotary=(TABLES[0], None), out=y)),
+    (TypeError, "rotary_dim", lambda x, y: rms_norm(x, rotary=TABLES, rotary_dim=6.0, out=y)),
+    (ValueError, "^rotary_dim", lambda x, y: rms_norm(x, rotary=TABLES, rotary_dim=2**70, out=y)),
+    (ValueError, "^rotary_dim.*no rotary$", lambda x, y: rms_norm(x, rotary_dim=2, out=y)),
+    (ValueError, "^rotary_adjacent=True", lambda x, y: rms_norm(x, rotary_adjacent=True, out=y)),
+    (ValueError, "^cos has .*extent of 3", lambda x, y: rms_norm(x, rotary=(x, x), out=y)),
+    (ValueError, "^rotary .*last axis", lambda x, y: rms_norm(x, rotary=TABLES, axis=0, out=y)),
+    (ValueError, "last axis", lambda x, y: rms_norm(x.reshape(NINE_AXES), rotary=TABLES, axis=0)),
+    (ValueError, "^rotary .*gate_first", lambda x, y: rms_norm(x, rotary=TABLES, gate=x, out=y)),
+    (ValueError, "after the norm$", lambda x, y: rms_norm(x, rotary=TABLES, activation="relu")),
+    (ValueError, "^rotary .*channels", lambda x, y: group_norm(x, 1, rotary=TABLES, out=y)),
     # How to convert what is refused.
     (TypeError, r"x\.filled", lambda x, y: l2_norm(np.ma.masked_less(x, 0))),
     (TypeError, r"np\.real\(x\)", lambda x, y: l2_norm(x * 1j)),

@@ -1,9 +1,11 @@
 """The rest of the formula, as keywords: with few axes, and with more than C takes."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
-from reference import assert_close, draw, formula, wide
+from reference import FUNCTIONS, assert_close, draw, formula, wide
 
 import normops
 
@@ -11,6 +13,9 @@ ACTIVATIONS = {
     None: lambda t: t,
     "silu": lambda t: t / (1 + np.exp(-t)),
     "sigmoid": lambda t: 1 / (1 + np.exp(-t)),
+    "relu": lambda t: np.maximum(t, 0),
+    "gelu": lambda t: t / 2 * (1 + np.vectorize(math.erf)(t / math.sqrt(2))),
+    "gelu_tanh": lambda t: t / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (t + 0.044715 * t**3))),
 }
 
 
@@ -35,6 +40,57 @@ def test_residual_with_a_multiplier(x):
     y = normops.layer_norm(x, gate=0.22, gate_first=True, residual=residual, residual_out=total)
     np.testing.assert_array_equal(total, x * np.float32(0.22) + residual)
     assert_close(y, formula("layer", total))
+
+
+@pytest.mark.parametrize("kind", FUNCTIONS)
+def test_input_bias(x, kind):
+    input_bias, total = draw(256), np.empty_like(x)
+    y = FUNCTIONS[kind](x, input_bias=input_bias, residual_out=total)
+    np.testing.assert_array_equal(total, x + input_bias)
+    assert_close(y, formula(kind, total))
+
+
+def test_input_bias_of_a_fused_add_and_of_groups():
+    x, residual, input_bias = draw(2, 6, 6), draw(2, 6, 6, seed=1), draw(6)
+    expected = formula("layer", (x + input_bias[:, None]).reshape(2, 3, 12)).reshape(x.shape)
+    y = normops.group_norm(x, 3, input_bias=input_bias, activation="relu")
+    assert_close(y, np.maximum(expected, 0))
+    total = x + input_bias + residual
+    assert_close(
+        normops.fused_add_rms_norm(x, residual, input_bias=input_bias), formula("rms", total)
+    )
+    np.testing.assert_array_equal(residual, total)
+
+
+def rotated(v, cos, sin, adjacent=False):
+    """Multiplies each pair by its table entries, as complex numbers."""
+    pairs = cos.shape[-1]
+    first = np.arange(pairs) * (2 if adjacent else 1)
+    second = first + (1 if adjacent else pairs)
+    turned = (v[..., first] + 1j * v[..., second]) * (wide(cos) + 1j * wide(sin))
+    y = v.copy()
+    y[..., first], y[..., second] = turned.real, turned.imag
+    return y
+
+
+@pytest.mark.parametrize("axis", [-1, (-2, -1)])
+@pytest.mark.parametrize("adjacent", [False, True])
+@pytest.mark.parametrize("rotary_dim", [None, 64])
+def test_rotary(x, axis, adjacent, rotary_dim):
+    angles = draw(2, *[1] * (x.ndim - 2), (rotary_dim or 256) // 2)
+    tables, weight = (np.cos(angles), np.sin(angles)), draw(256)
+    call = {"axis": axis, "rotary": tables, "rotary_dim": rotary_dim, "rotary_adjacent": adjacent}
+    expected = rotated(formula("rms", x, weight, axis=axis), *tables, adjacent)
+    if axis == -1:
+        q = normops.rms_norm(x, weight, quantize="q8_0", **call)
+        assert np.abs(q.dequantize() - expected).max() <= np.abs(expected).max() / 127
+    assert_close(normops.rms_norm(x, weight, out=x, **call), expected)
+
+
+def test_rotary_after_a_group_norm():
+    x, tables = draw(2, 4, 6), tuple(draw(2, 1, 4, 3))
+    v = formula("layer", x.reshape(2, 2, 12)).reshape(x.shape)
+    assert_close(normops.group_norm(x, 2, rotary=tables), rotated(v, *tables))
 
 
 def test_offset_and_bias(x):

@@ -17,7 +17,7 @@ typedef struct {
   uint32_t flags;
   double eps, weight_offset;
   int64_t cols; /* x's count by default */
-  values x, residual, weight, bias, gate, y, residual_out;
+  values x, residual, weight, bias, gate, input_bias, y, residual_out;
   bool exact; /* as 16-bit results always are */
 } example;
 
@@ -42,8 +42,11 @@ static inline void assert_values(const problem *p, role r, int64_t row, values l
 
 static inline void assert_at_width(const example *e, int64_t cols) {
   problem p = row_problem(e->op, e->dtype ? e->dtype : NORMOPS_F32, 1, cols, e->weight.count);
-  if (e->flags || e->weight_offset != 0 || e->residual_dtype || e->gate.count)
+  if (e->flags || e->weight_offset != 0 || e->residual_dtype || e->gate.count ||
+      e->input_bias.count)
     p.entry = FORWARD;
+  if (e->input_bias.count)
+    add(&p, INPUT_BIAS, dtype_of(&p, X));
   if (e->gate.count)
     add(&p, GATE, dtype_of(&p, X));
   if (e->residual_dtype) {
@@ -59,6 +62,7 @@ static inline void assert_at_width(const example *e, int64_t cols) {
   put_values(&p, WEIGHT, e->weight);
   put_values(&p, BIAS, e->bias);
   put_values(&p, GATE, e->gate);
+  put_values(&p, INPUT_BIAS, e->input_bias);
   assert_true(verify(&p));
   assert_values(&p, Y, 0, e->y, e->exact);
   assert_values(&p, RESIDUAL_OUT, 0, e->residual_out, false);

@@ -4,6 +4,7 @@
 
 /* These names mean something else in the tests, so the library's are renamed. */
 #define has_flag call_has_flag
+#define INPUT_BIAS INPUT_BIAS_STAGE
 #define RESIDUAL RESIDUAL_STAGE
 #define VARIANCE VARIANCE_PLANE
 #define RSTD RSTD_PLANE
@@ -12,6 +13,7 @@
 #include "kernels/tiers/list.h"
 #include "run/run.h"
 #undef has_flag
+#undef INPUT_BIAS
 #undef RESIDUAL
 #undef VARIANCE
 #undef RSTD

@@ -111,6 +111,13 @@ static void bind_blocks(const problem *p, role r, const operand *o) {
                                  : o->col_offsets[col / length];
 }
 
+/* A column's entry of a table is its pair's. */
+static void bind_pairs(const problem *p, const operand *o) {
+  const int last = o->tensor.ndim - 1;
+  for (int64_t col = 0; col < p->cols && o->tensor.shape[last] > 1; col++)
+    o->col_offsets[col] += pairing_of(p, col).pair * stride_in_bytes(&o->tensor, last);
+}
+
 bool bind_rows(problem *p) {
   if (!match_shapes(p))
     return false;
@@ -126,6 +133,8 @@ bool bind_rows(problem *p) {
     o->col_offsets = offsets_along(p, o, normalized);
     if (is_scale(r) || (r == Q && has_blocks(o->tensor.dtype)))
       bind_blocks(p, r, o);
+    if (is_table(r))
+      bind_pairs(p, o);
   }
   return true;
 }

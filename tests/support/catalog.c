@@ -119,6 +119,21 @@ problem layout_problem(entry_point entry, normops_kind kind, normops_dtype dtype
   return p;
 }
 
+bool can_rotate(const problem *p) {
+  const normops_tensor *x = &p->operands[X].tensor;
+  return x->ndim > 0 && normalized_axes(p) >> (x->ndim - 1) && x->shape[x->ndim - 1] >= 2;
+}
+
+void rotate(problem *p, int64_t length, normops_dtype dtype, unsigned mask) {
+  dims shape = extents(p, mask, true);
+  const int64_t extent = shape_of(p, X).at[shape.ndim - 1];
+  p->entry = FORWARD;
+  p->args.rotary_dim = length == 0 && extent % 2 ? extent - 1 : length;
+  shape.at[shape.ndim - 1] = rotated_length(p) / 2;
+  add_shaped(p, ROTARY_COS, dtype, shape);
+  add_shaped(p, ROTARY_SIN, dtype, shape);
+}
+
 void fuse(problem *p, fusion f) {
   static const uint32_t flags[FUSIONS] = {[SILU_GATE] = NORMOPS_SILU | NORMOPS_ROUND_BEFORE_WEIGHT,
                                           [SIGMOID_GATE] = NORMOPS_SIGMOID,
@@ -128,7 +143,9 @@ void fuse(problem *p, fusion f) {
                                           [SIGMOID_ALONE] = NORMOPS_SIGMOID,
                                           [GATED_RESIDUAL] = NORMOPS_GATE_FIRST,
                                           [SCALED_RESIDUAL] = NORMOPS_GATE_FIRST,
-                                          [UNROUNDED_ADD] = NORMOPS_UNROUNDED_SUM};
+                                          [UNROUNDED_ADD] = NORMOPS_UNROUNDED_SUM,
+                                          [RELU_ALONE] = NORMOPS_RELU,
+                                          [GELU_ALONE] = NORMOPS_GELU};
   const normops_dtype dtype = dtype_of(p, X);
   const unsigned ends = 1U | 1U << (p->operands[X].tensor.ndim - 1);
   p->entry = FORWARD;
@@ -137,9 +154,17 @@ void fuse(problem *p, fusion f) {
     add(p, GATE, dtype);
   if (f == GATED_RESIDUAL || f == SCALED_RESIDUAL)
     add_shaped(p, GATE, dtype, extents(p, f == GATED_RESIDUAL ? ends : 0, true));
-  if (f == GATED_RESIDUAL || f == SCALED_RESIDUAL || f == UNROUNDED_ADD) {
+  if (f == GATED_RESIDUAL || f == SCALED_RESIDUAL || f == UNROUNDED_ADD || f == BIASED_ADD) {
     add(p, RESIDUAL, dtype);
     add_in_place(p, RESIDUAL_OUT, RESIDUAL);
+  }
+  if (f == BIASED_ADD)
+    add(p, INPUT_BIAS, dtype);
+  if (f == ROTATED_HALVES && can_rotate(p))
+    rotate(p, 0, dtype, 1);
+  if (f == ROTATED_PAIRS && can_rotate(p)) {
+    rotate(p, (shape_of(p, X).at[shape_of(p, X).ndim - 1] + 2) / 4 * 2, dtype, 1);
+    p->args.flags |= NORMOPS_ROTARY_ADJACENT;
   }
   if (f == ADD_AFTER) {
     add_shaped(p, BIAS, dtype, shape_of(p, X));

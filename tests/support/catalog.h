@@ -57,12 +57,24 @@ typedef enum {
   SCALED_RESIDUAL, /* Granite: one gate for all */
   ADD_AFTER,       /* Gemma 2: y in place of a bias of x's shape */
   UNROUNDED_ADD,   /* SGLang, in place */
+  BIASED_ADD,      /* BERT: an input bias, and then a residual */
+  RELU_ALONE,      /* a ResNet */
+  GELU_ALONE,      /* wav2vec2 */
+  ROTATED_HALVES,  /* Qwen3. This and the next do nothing unless can_rotate. */
+  ROTATED_PAIRS,   /* GLM: adjacent pairs, in about half of the last axis */
   FUSIONS
 } fusion;
 #define EACH_FUSION(f) for (fusion f = PLAIN_GATE; (f) < FUSIONS; (f)++)
 
 /* Makes a problem a forward call with that fusion. The new tensors have x's type. */
 void fuse(problem *p, fusion f);
+
+/* Whether the last axis is normalized, and has a pair. */
+bool can_rotate(const problem *p);
+
+/* Makes a problem a forward call with dense tables, which vary along the axes in mask. A length of
+ * 0 rotates all of the last axis, but for an odd element. */
+void rotate(problem *p, int64_t length, normops_dtype dtype, unsigned mask);
 
 typedef enum { I8_SYMMETRIC, I8_WITH_ZERO, E4M3, Q8_0, Q8_K, SCHEMES } scheme;
 #define EACH_SCHEME(s) for (scheme s = I8_SYMMETRIC; (s) < SCHEMES; (s)++)

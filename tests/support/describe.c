@@ -5,9 +5,10 @@
 #include <stdio.h>
 
 const char *const role_names[ROLES] = {
-    "x",       "residual",     "weight", "bias",     "gate", "dy",   "dresidual_out",
-    "y",       "residual_out", "mean",   "variance", "rstd", "norm", "q",
-    "q_scale", "q_zero",       "dx",     "dweight",  "dbias"};
+    "x",          "residual",   "weight",  "bias",          "gate", "input_bias",
+    "rotary_cos", "rotary_sin", "dy",      "dresidual_out", "y",    "residual_out",
+    "mean",       "variance",   "rstd",    "norm",          "q",    "q_scale",
+    "q_zero",     "dx",         "dweight", "dbias"};
 
 problem begin(entry_point entry, normops_kind kind, normops_dtype dtype, dims shape) {
   problem p = {.entry = entry, .args = normops_make_args(kind, NULL, NULL, 1e-5)};
@@ -96,10 +97,10 @@ void print_problem(const problem *p) {
   (void)fprintf(
       stderr,
       "%s on %s: kind %d, flags %u, axis mask %#x, eps %g, weight_offset %g, seed %" PRIu64
-      ", distributions %d, %d and %d, placement %d, parts %d\n",
+      ", distributions %d, %d and %d, placement %d, parts %d, rotary_dim %" PRId64 "\n",
       entries[p->entry], normops_isa(), p->args.kind, p->args.flags, normalized_axes(p),
       p->args.eps, p->args.weight_offset, p->seed, p->data, p->parameters, p->gradients, p->place,
-      (int)p->parts);
+      (int)p->parts, p->args.rotary_dim);
   EACH_ROLE (r) {
     const operand *o = &p->operands[r];
     if (!o->present)

@@ -93,7 +93,25 @@ void normalize(const problem *p, int64_t row, normalized_row *out) {
 }
 
 double activation(uint32_t flags, double t) {
-  if (!(flags & (NORMOPS_SILU | NORMOPS_SIGMOID)))
+  switch (flags & ACTIVATIONS) {
+  case NORMOPS_SILU:
+    return t / (1 + exp(-t));
+  case NORMOPS_SIGMOID:
+    return 1 / (1 + exp(-t));
+  case NORMOPS_RELU:
+    return t <= 0 ? 0 : t;
+  case NORMOPS_GELU: /* erfc(-u) is 1 + erf(u), without the cancellation */
+    return t == -INFINITY ? -0.0 : t * (erfc(-t / sqrt(2)) / 2);
+  case NORMOPS_GELU_TANH:
+    return t * ((1 + tanh(sqrt(2 / acos(-1)) * (t + 0.044715 * t * t * t))) / 2);
+  default:
     return t;
-  return (flags & NORMOPS_SILU ? t : 1) / (1 + exp(-t));
+  }
+}
+
+double activation_bound(uint32_t flags, bool in_double, double t, double a) {
+  if (!(flags & ACTIVATIONS & ~NORMOPS_RELU))
+    return 0;
+  const double size = flags & (NORMOPS_GELU | NORMOPS_GELU_TANH) ? fmin(fabs(t), 8) : fabs(a);
+  return in_double ? fmax(0x1p-48 * size, 0x1p-1000) : fmax(0x1p-20 * size, 0x1p-100);
 }

@@ -31,8 +31,11 @@ static inline double weight_at(const problem *p, int64_t row, int64_t col) {
   return has(p, WEIGHT) ? working_sum(p, input(p, WEIGHT, row, col), p->args.weight_offset) : 1;
 }
 
-/* a(t) for these flags, in double: within 2^-50 relative, or 2^-1010. */
+/* a(t) for these flags, in double: within a quarter of the bound on the library's in double. */
 double activation(uint32_t flags, double t);
+
+/* That bound, as documented, where a is a(t). */
+double activation_bound(uint32_t flags, bool in_double, double t, double a);
 
 /* The m of the error bound. */
 static inline double magnitude(const problem *p, wide z) {

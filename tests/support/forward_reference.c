@@ -3,14 +3,10 @@
 
 #include <stdlib.h>
 
-enum { ACTIVATIONS = NORMOPS_SILU | NORMOPS_SIGMOID };
-
 /* How far the library's a(t) may be from activation's. */
-static double activation_error(const problem *p, bool in_double, double a) {
-  if (!has_flag(p, ACTIVATIONS))
-    return 0;
-  return in_double ? fmax((0x1p-48 + 0x1p-50) * fabs(a), 0x1p-1000)
-                   : fmax(0x1p-20 * fabs(a), 0x1p-100);
+static double activation_error(const problem *p, bool in_double, double t) {
+  return activation_bound(p->args.flags, in_double, t, activation(p->args.flags, t)) *
+         (in_double ? 1.25 : 1);
 }
 
 /* The bound is relative to s as computed, so s needs the very bits of a(gate). A second call,
@@ -38,7 +34,7 @@ static bool read_first_gates(const problem *p, int64_t row, double *a) {
   bool right = normops_forward(&args) == NORMOPS_OK;
   for (int64_t col = 0; col < p->cols && right; col++) {
     const double exact = activation(args.flags, a[col]);
-    const expectation e = {widen(exact), activation_error(p, p->in_double, exact), 0};
+    const expectation e = {widen(exact), activation_error(p, p->in_double, a[col]), 0};
     const bool finite = isfinite(a[col]);
     a[col] = load(dtype, results + col * size);
     right = !finite || fabs(a[col] - exact) <= e.fixed || complain(GATE, row, col, a[col], e);
@@ -52,7 +48,10 @@ static bool read_sums(const problem *p, int64_t row, double *s) {
   if (gated && !read_first_gates(p, row, s))
     return false;
   for (int64_t col = 0; col < p->cols; col++) {
-    s[col] = gated ? working(p, input(p, X, row, col) * s[col]) : input(p, X, row, col);
+    double x = input(p, X, row, col);
+    if (has(p, INPUT_BIAS))
+      x = working_sum(p, x, input(p, INPUT_BIAS, row, col));
+    s[col] = gated ? working(p, x * s[col]) : x;
     if (has(p, RESIDUAL))
       s[col] = working_sum(p, s[col], input(p, RESIDUAL, row, col));
     if (!has(p, RESIDUAL_OUT))
@@ -122,7 +121,8 @@ static double finish(const problem *p, int64_t row, int64_t col, double v) {
 
 /* Where v is an infinity or a NaN. */
 static bool check_non_finite(problem *p, int64_t row, int64_t col, double v) {
-  const double result = output(p, Y, row, col), floor = activation_error(p, is_f64(p, Y), 0);
+  const double result = output(p, Y, row, col), t = gates_last(p) ? input(p, GATE, row, col) : 0;
+  const double floor = activation_error(p, is_f64(p, Y), t);
   if (gates_last(p) && fabs(finish(p, row, col, 1)) < floor && !isfinite(result))
     return true; /* a(gate) may or may not be 0 */
   if (activates(p) && v == -INFINITY && fabs(result) <= floor)
@@ -130,10 +130,13 @@ static bool check_non_finite(problem *p, int64_t row, int64_t col, double v) {
   return expect_exactly(p, Y, row, col, finish(p, row, col, v));
 }
 
-/* How far a(v) can move when v moves that much. SiLU has its minimum on the way. */
+/* How far a(v) can move when v moves that much. SiLU and the GELUs have a minimum on the way. */
 static double swing(uint32_t flags, double v, double radius) {
   const double lowest = fmax(v - radius, -DBL_MAX), highest = fmin(v + radius, DBL_MAX);
-  const double trough = fmin(fmax(-1.2784645427610738, lowest), highest), a = activation(flags, v);
+  const double minimum = flags & NORMOPS_GELU        ? -0.7517915246935645
+                         : flags & NORMOPS_GELU_TANH ? -0.7524614220710163
+                                                     : -1.2784645427610738;
+  const double trough = fmin(fmax(minimum, lowest), highest), a = activation(flags, v);
   return fmax(fabs(activation(flags, trough) - a),
               fmax(fabs(activation(flags, lowest) - a), fabs(activation(flags, highest) - a)));
 }
@@ -150,10 +153,12 @@ static bool check_last_stage(problem *p, int64_t row, int64_t col, expectation v
   if (activates(p)) {
     const double a = activation(p->args.flags, v.value.high);
     const double error = swing(p->args.flags, v.value.high, radius) * (1 + 0x1p-19);
+    const double own = activation_error(p, is_f64(p, Y), v.value.high);
     return expect_near(p, Y, row, col,
-                       (expectation){widen(a), error + activation_error(p, is_f64(p, Y), a), 0});
+                       (expectation){widen(a), error + own + (own > 0) * 0x1p-20 * radius, 0});
   }
-  const double a = finish(p, row, col, 1), a_error = activation_error(p, is_f64(p, Y), a);
+  const double a = finish(p, row, col, 1);
+  const double a_error = activation_error(p, is_f64(p, Y), input(p, GATE, row, col));
   if (!isfinite(a)) /* v's sign, or whether it is 0, may be open */
     return size <= radius ? !isfinite(result) : expect_exactly(p, Y, row, col, v.value.high * a);
   const double y = v.value.high * a;
@@ -186,25 +191,78 @@ static bool check_sign(const problem *p, int64_t row, int64_t col, double s, dou
   return expect_sign(p, Y, row, col, finish(p, row, col, copysign(0, s) * w + bias));
 }
 
-static bool check_y(problem *p, int64_t row, int64_t col, const normalized_row *n) {
+/* What is known of one element of v. */
+typedef struct {
+  enum { BOUNDED, NON_FINITE_VALUE, ANY_NON_FINITE, TOO_CLOSE_TO_CALL } kind;
+  expectation e; /* a NON_FINITE_VALUE has only the value */
+} knowledge;
+
+static knowledge know_v(const problem *p, int64_t row, int64_t col, wide z) {
   const double w = weight_at(p, row, col), bias = has(p, BIAS) ? input(p, BIAS, row, col) : 0;
-  const wide z = n->z[col];
   if (!isfinite(w) && fabs(z.high) <= unit(p, Y) * magnitude(p, z) + ulp(NORMOPS_F16, 0))
-    return activates(p) || !isfinite(output(p, Y, row, col)) || /* z's sign is open */
-           complain(Y, row, col, output(p, Y, row, col), (expectation){widen(NAN), 0, 0});
+    return (knowledge){.kind = ANY_NON_FINITE}; /* z's sign is open */
   if (!isfinite(z.high) || !isfinite(w) || !isfinite(bias))
-    return check_non_finite(p, row, col, (isfinite(w) && isfinite(z.high) ? 0 : z.high * w) + bias);
+    return (knowledge){NON_FINITE_VALUE,
+                       {.value = widen((isfinite(w) && isfinite(z.high) ? 0 : z.high * w) + bias)}};
   if (overflows_early(p, z, -1))
-    return check_non_finite(p, row, col, copysign(INFINITY, z.high) * w + bias);
+    return (knowledge){NON_FINITE_VALUE, {.value = widen(copysign(INFINITY, z.high) * w + bias)}};
   if (overflows_early(p, z, 1))
-    return true; /* too close to call */
+    return (knowledge){.kind = TOO_CLOSE_TO_CALL};
+  return (knowledge){BOUNDED, expect_v(p, z, w, bias)};
+}
+
+static bool expect_non_finite(const problem *p, int64_t row, int64_t col) {
+  return !isfinite(output(p, Y, row, col)) ||
+         complain(Y, row, col, output(p, Y, row, col), (expectation){widen(NAN), 0, 0});
+}
+
+/* y is a sum of two terms, each an element of v times an entry of a table. */
+static bool check_rotated(problem *p, int64_t row, int64_t col, const normalized_row *n) {
+  const pairing pair = pairing_of(p, col);
+  const knowledge v[] = {know_v(p, row, col, n->z[col]),
+                         know_v(p, row, pair.partner, n->z[pair.partner])};
+  const double factors[] = {input(p, ROTARY_COS, row, col),
+                            (pair.is_second ? 1 : -1) * input(p, ROTARY_SIN, row, col)};
+  for (int term = 0; term < 2; term++)
+    if (isnan(factors[term]) || (v[term].kind == NON_FINITE_VALUE && isnan(v[term].e.value.high)))
+      return expect_exactly(p, Y, row, col, NAN);
+  expectation y = {widen(0), tiny(p, Y), 0};
+  double reach = 0; /* above every intermediate result */
+  for (int term = 0; term < 2; term++) {
+    if (v[term].kind == TOO_CLOSE_TO_CALL)
+      return true;
+    if (v[term].kind != BOUNDED || !isfinite(factors[term]))
+      return expect_non_finite(p, row, col);
+    const expectation e = v[term].e;
+    const double size = fabs(e.value.high), factor = fabs(factors[term]);
+    y.value = wide_add(y.value, wide_mul(e.value, widen(factors[term])));
+    y.fixed +=
+        (e.fixed + (0.5 + 2) * epsilon(p, Y) * size) * factor; /* v's half ulp, and the sum's */
+    y.slack += e.slack * factor;
+    reach += (size + e.fixed + e.slack) * at_least_one(factor) * (1 + 0x1p-20);
+  }
+  if (!(reach < DBL_MAX) ||
+      (!p->in_double && reach >= FLT_MAX && !isfinite(output(p, Y, row, col))))
+    return true;
+  return expect_near(p, Y, row, col, y);
+}
+
+static bool check_y(problem *p, int64_t row, int64_t col, const normalized_row *n) {
+  if (pairing_of(p, col).rotated)
+    return check_rotated(p, row, col, n);
+  const knowledge v = know_v(p, row, col, n->z[col]);
+  if (v.kind == NON_FINITE_VALUE)
+    return check_non_finite(p, row, col, v.e.value.high);
+  if (v.kind != BOUNDED)
+    return v.kind == TOO_CLOSE_TO_CALL || activates(p) || expect_non_finite(p, row, col);
+  const double w = weight_at(p, row, col), bias = has(p, BIAS) ? input(p, BIAS, row, col) : 0;
   if (!check_sign(p, row, col, n->s[col], w))
     return false;
   if (gates_last(p) || activates(p))
-    return check_last_stage(p, row, col, expect_v(p, z, w, bias));
+    return check_last_stage(p, row, col, v.e);
   if (p->exact || n->constant)
-    return expect_exactly(p, Y, row, col, working_sum(p, z.high * w, bias));
-  return expect_near(p, Y, row, col, expect_v(p, z, w, bias));
+    return expect_exactly(p, Y, row, col, working_sum(p, n->z[col].high * w, bias));
+  return expect_near(p, Y, row, col, v.e);
 }
 
 static bool check_row(problem *p, int64_t row, normalized_row *n) {

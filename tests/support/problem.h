@@ -11,6 +11,9 @@ typedef enum {
   WEIGHT,
   BIAS,
   GATE,
+  INPUT_BIAS,
+  ROTARY_COS,
+  ROTARY_SIN,
   DY,
   DRESIDUAL_OUT,
   Y,
@@ -91,7 +94,7 @@ typedef struct {
   size_t parts;        /* above 0, forward goes through normops_forward_part */
   entry_point entry;
   distribution data;       /* of x and residual */
-  distribution parameters; /* of weight, bias, gate and given scales */
+  distribution parameters; /* of the other inputs, but for given statistics */
   distribution gradients;  /* of dy and dresidual_out */
   placement place;
   bool exact;     /* y must be the correctly rounded result */
@@ -130,10 +133,17 @@ static inline bool has(const problem *p, role r) { return p->operands[r].present
 static inline normops_dtype dtype_of(const problem *p, role r) {
   return p->operands[r].tensor.dtype;
 }
-static inline bool is_parameter(role r) { return r == WEIGHT || r == BIAS || r >= DWEIGHT; }
+static inline bool is_parameter(role r) {
+  return r == WEIGHT || r == BIAS || r == INPUT_BIAS || r >= DWEIGHT;
+}
 static inline bool is_statistic(role r) { return r >= MEAN && r <= NORM; }
 static inline bool has_flag(const problem *p, uint32_t flag) { return (p->args.flags & flag) != 0; }
 static inline bool is_scale(role r) { return r == Q_SCALE || r == Q_ZERO; }
+static inline bool is_table(role r) { return r == ROTARY_COS || r == ROTARY_SIN; }
+
+enum {
+  ACTIVATIONS = NORMOPS_SILU | NORMOPS_SIGMOID | NORMOPS_RELU | NORMOPS_GELU | NORMOPS_GELU_TANH
+};
 
 /* The rules: rules.c */
 
@@ -144,6 +154,16 @@ bool match_shapes(problem *p);
 bool has_legal_options(const problem *p);
 /* How many elements of a row share a scale. */
 int64_t block_length(const problem *p);
+/* How many elements of the last axis are rotated. */
+int64_t rotated_length(const problem *p);
+
+/* A column's part in the rotation. */
+typedef struct {
+  bool rotated, is_second;
+  int64_t partner; /* a column */
+  int64_t pair;    /* an index on the tables' last axis */
+} pairing;
+pairing pairing_of(const problem *p, int64_t col);
 
 /* Buffers: buffers.c and fill.c */
 

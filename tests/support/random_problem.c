@@ -155,7 +155,14 @@ static void add_given_statistics(const builder *b) {
 }
 
 static void add_gate_or_activation(const builder *b) {
-  static const uint32_t activations[] = {0, NORMOPS_SILU, NORMOPS_SILU, NORMOPS_SIGMOID};
+  static const uint32_t activations[] = {0,
+                                         0,
+                                         NORMOPS_SILU,
+                                         NORMOPS_SILU,
+                                         NORMOPS_SIGMOID,
+                                         NORMOPS_RELU,
+                                         NORMOPS_GELU,
+                                         NORMOPS_GELU_TANH};
   b->p->args.flags |= PICK(b->random, activations);
   if (one_in(b->random, 4))
     return;
@@ -165,6 +172,28 @@ static void add_gate_or_activation(const builder *b) {
   b->p->args.flags |= NORMOPS_GATE_FIRST;
   if (has_flag(b->p, NORMOPS_GIVEN_STATS))
     b->p->parameters = NORMAL; /* as for the data */
+}
+
+static void add_input_bias(const builder *b) {
+  add_random(b, INPUT_BIAS);
+  if (has_flag(b->p, NORMOPS_GIVEN_STATS))
+    b->p->parameters = NORMAL;
+}
+
+static void add_rotation(const builder *b) {
+  problem *p = b->p;
+  const int last = p->operands[X].tensor.ndim - 1;
+  const int64_t pairs = one_in(b->random, 2) ? 0 : 1 + pick(b->random, shape_of(p, X).at[last] / 2);
+  const normops_dtype dtype = choose_dtype(b, WEIGHT);
+  rotate(p, 2 * pairs, dtype, (unsigned)pick(b->random, 256));
+  p->args.flags |= one_in(b->random, 2) ? NORMOPS_ROTARY_ADJACENT : 0;
+  if (!b->tidy) { /* the tables need not be alike */
+    dims shape = extents(p, (unsigned)pick(b->random, 256), true);
+    shape.at[last] = rotated_length(p) / 2;
+    add_shaped(p, ROTARY_SIN, choose_dtype(b, WEIGHT), shape);
+  }
+  choose_strides(b, ROTARY_COS);
+  choose_strides(b, ROTARY_SIN);
 }
 
 static void add_quantized_output(const builder *b, scheme s, int64_t block) {
@@ -189,9 +218,15 @@ static void add_forward_tensors(const builder *b, bool has_statistics) {
     add_random(b, BIAS);
   if (one_in(b->random, 3))
     add_gate_or_activation(b);
+  const bool ends_with_v =
+      has_flag(p, NORMOPS_GATE_FIRST) || (!has(p, GATE) && !has_flag(p, ACTIVATIONS));
+  if (ends_with_v && can_rotate(p) && one_in(b->random, 4))
+    add_rotation(b);
+  if (one_in(b->random, 6))
+    add_input_bias(b);
   if (one_in(b->random, 3))
     add_random(b, RESIDUAL);
-  if (has(p, RESIDUAL) && !one_in(b->random, 4))
+  if ((has(p, RESIDUAL) || has(p, INPUT_BIAS)) && !one_in(b->random, 4))
     add_output(b, RESIDUAL_OUT, RESIDUAL, X);
   if (has(p, RESIDUAL_OUT) && one_in(b->random, 3))
     p->args.flags |= NORMOPS_UNROUNDED_SUM;

@@ -56,6 +56,35 @@ static bool matches_scale(const problem *p, operand *o) {
   return matches;
 }
 
+int64_t rotated_length(const problem *p) {
+  const normops_tensor *x = &p->operands[X].tensor;
+  return p->args.rotary_dim ? p->args.rotary_dim : x->shape[x->ndim - 1];
+}
+
+pairing pairing_of(const problem *p, int64_t col) {
+  const normops_tensor *x = &p->operands[X].tensor;
+  if (!has(p, ROTARY_COS) || col % x->shape[x->ndim - 1] >= rotated_length(p))
+    return (pairing){0};
+  const int64_t index = col % x->shape[x->ndim - 1], half = rotated_length(p) / 2;
+  if (has_flag(p, NORMOPS_ROTARY_ADJACENT))
+    return (pairing){true, index % 2, index % 2 ? col - 1 : col + 1, index / 2};
+  return (pairing){true, index >= half, index >= half ? col - half : col + half, index % half};
+}
+
+static bool matches_table(const problem *p, operand *o) {
+  const normops_tensor *x = &p->operands[X].tensor;
+  const int last = x->ndim - 1;
+  if (last < 0 || o->tensor.ndim != x->ndim || !(normalized_axes(p) >> last & 1))
+    return false;
+  const int64_t rotated = rotated_length(p);
+  operand but_last = *o;
+  but_last.tensor.shape[last] = 1;
+  const bool matches = spans(p, &but_last, ~0U, ~0U);
+  memcpy(o->own_axis, but_last.own_axis, sizeof o->own_axis); /* bind_rows sees to the last axis */
+  return matches && rotated >= 0 && rotated % 2 == 0 && rotated <= x->shape[last] &&
+         o->tensor.shape[last] == rotated / 2;
+}
+
 bool is_empty(const normops_tensor *t) {
   for (int axis = 0; axis < t->ndim; axis++)
     if (t->shape[axis] == 0)
@@ -79,6 +108,8 @@ static bool matches(const problem *p, role r, operand *o) {
   if (is_statistic(r)) /* which an empty row does not have */
     return matches_statistic(p, o) &&
            (!is_output(p, r) || is_empty(&o->tensor) || !is_empty(&p->operands[X].tensor));
+  if (is_table(r))
+    return matches_table(p, o);
   if (is_scale(r))
     return matches_scale(p, o);
   return spans(p, o, ~0U, r == GATE ? ~0U : 0) && has_whole_blocks(&o->tensor);
@@ -119,6 +150,13 @@ static bool has_legal_scales(const problem *p) {
   return has(p, Q_SCALE) && (!has(p, Q_ZERO) || dtype_of(p, Q) == NORMOPS_I8);
 }
 
+static bool has_legal_rotation(const problem *p) {
+  if (!has(p, ROTARY_COS))
+    return !has(p, ROTARY_SIN) && !p->args.rotary_dim && !has_flag(p, NORMOPS_ROTARY_ADJACENT);
+  return has(p, ROTARY_SIN) &&
+         (has_flag(p, NORMOPS_GATE_FIRST) || (!has(p, GATE) && !has_flag(p, ACTIVATIONS)));
+}
+
 bool has_legal_options(const problem *p) {
   EACH_ROLE (r) {
     if (has(p, r) && !has_legal_type(p, r))
@@ -127,13 +165,14 @@ bool has_legal_options(const problem *p) {
   const bool layer = p->args.kind == NORMOPS_LAYER, gate_first = has_flag(p, NORMOPS_GATE_FIRST);
   if (has_flag(p, NORMOPS_GIVEN_STATS) && (!has(p, VARIANCE) || (layer && !has(p, MEAN))))
     return false;
-  if (gate_first && !has(p, GATE))
+  if ((gate_first && !has(p, GATE)) || !has_legal_rotation(p))
     return false;
   if (p->entry == BACKWARD)
-    return !has_flag(p, NORMOPS_SILU | NORMOPS_SIGMOID);
-  if (has_flag(p, NORMOPS_SILU) && has_flag(p, NORMOPS_SIGMOID))
+    return !has_flag(p, ACTIVATIONS);
+  if (__builtin_popcount(p->args.flags & ACTIVATIONS) > 1)
     return false;
-  if (has(p, RESIDUAL_OUT) ? !has(p, RESIDUAL) && !gate_first : has_flag(p, NORMOPS_UNROUNDED_SUM))
+  if (has(p, RESIDUAL_OUT) ? !has(p, RESIDUAL) && !has(p, INPUT_BIAS)
+                           : has_flag(p, NORMOPS_UNROUNDED_SUM))
     return false;
   return has_legal_scales(p) && !(has(p, Q) && computes_in_double(p));
 }

@@ -9,25 +9,13 @@ void stage(const problem *p, call *c) {
   c->parts = p->parts;
   c->grads = normops_make_grads(NULL, NULL);
   c->grads.flags = has_flag(p, NORMOPS_GIVEN_STATS) ? NORMOPS_FROZEN_STATS : 0;
-  const normops_tensor **fields[ROLES] = {&c->args.x,
-                                          &c->args.residual,
-                                          &c->args.weight,
-                                          &c->args.bias,
-                                          &c->args.gate,
-                                          &c->grads.dy,
-                                          &c->grads.dresidual_out,
-                                          &c->args.y,
-                                          &c->args.residual_out,
-                                          &c->args.mean,
-                                          &c->args.variance,
-                                          &c->args.rstd,
-                                          &c->args.norm,
-                                          &c->args.q,
-                                          &c->args.q_scale,
-                                          &c->args.q_zero,
-                                          &c->grads.dx,
-                                          &c->grads.dweight,
-                                          &c->grads.dbias};
+  const normops_tensor **fields[ROLES] = {
+      &c->args.x,        &c->args.residual,       &c->args.weight,     &c->args.bias,
+      &c->args.gate,     &c->args.input_bias,     &c->args.rotary_cos, &c->args.rotary_sin,
+      &c->grads.dy,      &c->grads.dresidual_out, &c->args.y,          &c->args.residual_out,
+      &c->args.mean,     &c->args.variance,       &c->args.rstd,       &c->args.norm,
+      &c->args.q,        &c->args.q_scale,        &c->args.q_zero,     &c->grads.dx,
+      &c->grads.dweight, &c->grads.dbias};
   EACH_ROLE (r) {
     const operand *o = &p->operands[r];
     c->tensors[r] = o->present ? o->tensor : (normops_tensor){0};
@@ -86,7 +74,7 @@ normops_status run_on_the_stored_sum(const problem *p) {
   memcpy(p->operands[RESIDUAL_OUT].live, sum, (size_t)p->operands[RESIDUAL_OUT].size);
   free(sum);
   c.args.x = c.args.residual_out;
-  c.args.residual = c.args.residual_out = NULL;
+  c.args.input_bias = c.args.residual = c.args.residual_out = NULL;
   return invoke(&c);
 }
 
@@ -140,7 +128,7 @@ static bool may_flush_sum(const problem *p, int64_t row) {
   for (int64_t col = 0; col < p->cols; col++) {
     if (fabs(output(p, RESIDUAL_OUT, row, col)) > FLT_MIN)
       continue;
-    if (has_flag(p, NORMOPS_GATE_FIRST) ||
+    if (has_flag(p, NORMOPS_GATE_FIRST) || has(p, INPUT_BIAS) ||
         input(p, X, row, col) + input(p, RESIDUAL, row, col) != 0)
       return true;
   }

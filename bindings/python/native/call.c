@@ -10,7 +10,7 @@ enum { ALIGN_AS_IN_C, ALIGN_TRAILING, ALIGN_CHANNELS };
 typedef enum { FULL, PARAMETER, OTHER } extent;
 typedef enum { READ, WRITTEN, WRITTEN_UNLESS_GIVEN_STATS, WRITTEN_UNLESS_GIVEN_SCALE } direction;
 
-enum { MAX_OPERANDS = 14 };
+enum { MAX_OPERANDS = 17 };
 
 typedef struct {
   normops_args args;
@@ -42,6 +42,9 @@ static const role forward_roles[MAX_OPERANDS] = {
     {offsetof(call, args.q), OTHER, WRITTEN},
     {offsetof(call, args.q_scale), OTHER, WRITTEN_UNLESS_GIVEN_SCALE},
     {offsetof(call, args.q_zero), OTHER, WRITTEN_UNLESS_GIVEN_SCALE},
+    {offsetof(call, args.input_bias), PARAMETER, READ},
+    {offsetof(call, args.rotary_cos), OTHER, READ},
+    {offsetof(call, args.rotary_sin), OTHER, READ},
 };
 
 static const role backward_roles[] = {
@@ -112,6 +115,8 @@ static bool read_settings(call *self, PyObject *settings) {
   self->alignment = PyLong_AsLong(items[ALIGNMENT]);
   self->groups = PyLong_AsLong(items[GROUPS]);
   self->on_torch = items[ON_TORCH] == Py_True;
+  if (PyTuple_Size(settings) > COUNT)
+    self->args.rotary_dim = PyNumber_AsSsize_t(PyTuple_GetItem(settings, COUNT), NULL);
   return !PyErr_Occurred() && read_axes(items[AXES], &self->args) &&
          read_real(items[EPS], "eps", &self->args.eps) &&
          read_real(items[WEIGHT_OFFSET], "weight_offset", &self->args.weight_offset);

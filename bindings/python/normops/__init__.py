@@ -2,14 +2,18 @@
 
 Every function computes this, for each row along `axis`, and takes its parts as keywords:
 
-    s = x + residual
+    s = x + input_bias + residual
     z = (s - mean) / sqrt(variance + eps)
     y = z * (weight + weight_offset) + bias
 
 residual_out: an array that receives s. The norm is of s as rounded to it, unless unrounded_sum.
 round_before_weight: rounds z to the narrower of x's and the result's types, as Llama does.
-activation: "silu" or "sigmoid". It is applied to the gate if there is one, or else to y.
-gate: broadcasts to x. It multiplies y, or with gate_first it multiplies x.
+activation: "silu", "sigmoid", "relu", "gelu" or "gelu_tanh". It is applied to the gate if there is
+    one, or else to y.
+gate: broadcasts to x. It multiplies y, or with gate_first it multiplies x + input_bias.
+rotary: (cos, sin), which rotate the first rotary_dim elements of y's last axis (by default, all).
+    They have x's rank, and one element on that axis for each pair. A pair is elements i and
+    i + rotary_dim / 2, or with rotary_adjacent, 2i and 2i + 1.
 mean_out, variance_out, rstd, norm: arrays that receive each row's statistics.
 mean, variance: with given_stats=True, statistics to use instead of computing them.
 quantize: "int8", "fp8_e4m3", "q8_0" or "q8_k". The result is then a Quantized, and y is written

@@ -15,6 +15,10 @@ SIGMOID = 16
 GATE_FIRST = 32
 UNROUNDED_SUM = 64
 GIVEN_SCALE = 128
+RELU = 256
+GELU = 512
+GELU_TANH = 1024
+ROTARY_ADJACENT = 2048
 
 # A weight and a bias follow the library's rule, broadcast from the last axis, or start at axis 1.
 ALIGN_AS_IN_C, ALIGN_TRAILING, ALIGN_CHANNELS = 0, 1, 2
@@ -22,11 +26,16 @@ ALIGN_AS_IN_C, ALIGN_TRAILING, ALIGN_CHANNELS = 0, 1, 2
 # kind, flags, axes, eps, weight_offset, alignment, groups, and whether to use PyTorch's threads.
 # Groups other than 0 split the axis that the alignment names, and the axes then count both halves.
 Settings: TypeAlias = tuple[int, int, int | tuple[int, ...], float, float, int, int, bool]
+# The same, and then rotary_dim.
+FullSettings: TypeAlias = tuple[int, int, int | tuple[int, ...], float, float, int, int, bool, int]
 
-PARAMETERS = ("weight", "bias")  # the operands that follow the rules of a weight
+PARAMETERS = ("weight", "bias", "input_bias")  # the operands that follow the rules of a weight
+TABLES = ("cos", "sin")
 STATISTICS = ("mean", "variance", "rstd", "norm")
 OPERANDS = (
     *("x", "out", "weight", "bias", "gate", "residual", "residual_out"),
     *STATISTICS,
     *("q", "scale", "zero"),
+    "input_bias",
+    *TABLES,
 )

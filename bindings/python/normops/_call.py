@@ -18,8 +18,16 @@ _FLAGS = {
     "given_stats": _abi.GIVEN_STATS,
     "gate_first": _abi.GATE_FIRST,
     "unrounded_sum": _abi.UNROUNDED_SUM,
+    "rotary_adjacent": _abi.ROTARY_ADJACENT,
 }
-_ACTIVATIONS = {None: 0, "silu": _abi.SILU, "sigmoid": _abi.SIGMOID}
+_ACTIVATIONS = {
+    None: 0,
+    "silu": _abi.SILU,
+    "sigmoid": _abi.SIGMOID,
+    "relu": _abi.RELU,
+    "gelu": _abi.GELU,
+    "gelu_tanh": _abi.GELU_TANH,
+}
 _STATISTICS_OUT = {"mean_out": "mean", "variance_out": "variance"}
 _OUTPUTS = ("out", "residual_out", *_STATISTICS_OUT, "rstd", "norm")
 _QUANTIZING = ("quantize", "block", "asymmetric", "scale", "zero")
@@ -44,6 +52,7 @@ def general_call(
     options = {name: value for name, value in given.items() if value is not None}
     flags = _take_flags(options)
     weight_offset = options.pop("weight_offset", 0.0)
+    rotary_dim = _take_rotation(options)
     quantizing = {name: options.pop(name) for name in _QUANTIZING if name in options}
     if not quantizing.get("asymmetric", True):
         del quantizing["asymmetric"]
@@ -85,9 +94,9 @@ def general_call(
 
     touched: list[Array] = []
 
-    def run(operands: dict[str, Array], over: int | tuple[int, ...] = -1) -> None:
+    def run(operands: dict[str, Array], over: tuple[int, ...]) -> None:
         typed = {name: (operands[name], dtypes[name]) for name in operands.keys() & dtypes}
-        settings = (kind, flags, over, eps, weight_offset, _abi.ALIGN_AS_IN_C, 0, False)
+        settings = (kind, flags, over, eps, weight_offset, _abi.ALIGN_AS_IN_C, 0, False, rotary_dim)
         touched.extend(users_outputs)
         try:
             _native.forward(settings, *map((operands | typed).get, _abi.OPERANDS))
@@ -116,6 +125,20 @@ def _take_flags(options: dict[str, Any]) -> int:
         if options.pop(name):
             flags |= _FLAGS[name]
     return flags
+
+
+def _take_rotation(options: dict[str, Any]) -> int:
+    """Makes an operand of each table, and returns rotary_dim as C takes it."""
+    if "rotary" in options:
+        tables = options.pop("rotary")
+        if not isinstance(tables, (tuple, list)) or len(tables) != len(_abi.TABLES):
+            raise TypeError("rotary must be a pair of arrays, (cos, sin)")
+        options.update(zip(_abi.TABLES, tables, strict=True))
+    rotary_dim = options.pop("rotary_dim", 0)
+    try:
+        return operator.index(rotary_dim)
+    except TypeError:
+        raise TypeError(f"rotary_dim must be an int or None, not {rotary_dim!r}") from None
 
 
 def _check_statistics(options: dict[str, Any], given_stats: bool) -> None:
@@ -176,13 +199,16 @@ def _split_channels(arrays: dict[str, Array], groups: int) -> None:
     channels = shape[1]
     if groups < 1 or channels % groups:
         raise ValueError(f"{groups} groups do not divide x's {channels} channels")
+    if len(shape) == 2 and "cos" in arrays:
+        raise ValueError("rotary needs x to have an axis after the channels, to rotate along")
     for name, array in arrays.items():
         if name in _abi.STATISTICS:
             continue
         own = tuple(array.shape)
         if name in _abi.PARAMETERS and own == (channels,):
             own = (1, channels) + (1,) * (len(shape) - 2)
-        fits = len(own) == len(shape) and all(a in (1, b) for a, b in zip(own, shape, strict=True))
+        full = shape[:-1] + own[-1:] if name in _abi.TABLES else shape
+        fits = len(own) == len(shape) and all(a in (1, b) for a, b in zip(own, full, strict=True))
         if not fits:
             raise ValueError(f"{name} has shape {own}, which does not fit x's {shape}")
         split = (groups, channels // groups) if own[1] == channels else (1, 1)

@@ -11,18 +11,24 @@ from ._operands import Array, library_of, new_array
 
 
 def call_as_matrices(
-    call: Callable[[dict[str, Array]], None],
+    call: Callable[[dict[str, Array], tuple[int, ...]], None],
     arrays: dict[str, Array],
     written: Collection[str],
     axes: tuple[int, ...],
 ) -> None:
-    """Has call normalize the last axis of matrices, and copies back what it has written."""
+    """Has call normalize the rows of matrices, and copies back what it has written.
+
+    A last axis that is rotated stays apart from any other normalized axes, as a third.
+    """
     shape = tuple(arrays["x"].shape)
     kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
     order = kept + axes
     rows = math.prod(shape[axis] for axis in kept)
     if "q" in arrays and axes != (len(shape) - 1,):
         raise ValueError("quantize needs the last axis to be the only normalized one")
+    if "cos" in arrays and len(shape) - 1 not in axes:
+        raise ValueError("rotary is given, but axis lacks the last axis, which is the one rotated")
+    folded_end = len(shape) - ("cos" in arrays and len(axes) > 1)
     for first, second in itertools.combinations(written, 2):
         if _may_overlap(arrays[first], arrays[second]):
             raise ValueError(f"{first} overlaps {second}")
@@ -32,12 +38,12 @@ def call_as_matrices(
         library = library_of(array)
         view = _with_all_axes(name, array, shape, axes)
         view = library.moveaxis(view, order, tuple(range(len(shape))))
-        cols = math.prod(view.shape[len(kept) :])
+        folded = (rows, math.prod(view.shape[len(kept) : folded_end]), *view.shape[folded_end:])
         if name in written:
-            matrices[name], targets[name] = new_array(array, (rows, cols), array.dtype), view
+            matrices[name], targets[name] = new_array(array, folded, array.dtype), view
         else:
-            matrices[name] = view.reshape(rows, cols)
-    call(matrices)
+            matrices[name] = view.reshape(folded)
+    call(matrices, tuple(range(1, matrices["x"].ndim)))
     for name, target in targets.items():
         target[...] = matrices[name].reshape(target.shape)
 
@@ -52,7 +58,7 @@ def _with_all_axes(name: str, array: Array, shape: tuple[int, ...], axes: tuple[
         full = per_row
         if own == tuple(shape[axis] for axis in range(ndim) if axis not in axes):
             own = per_row
-    elif name in ("q", "scale", "zero"):
+    elif name in ("q", "scale", "zero", *_abi.TABLES):
         full = shape[:-1] + own[-1:]
     elif name in _abi.PARAMETERS:
         if own == tuple(shape[axis] for axis in axes):
@@ -63,7 +69,7 @@ def _with_all_axes(name: str, array: Array, shape: tuple[int, ...], axes: tuple[
     if own == full:
         return array.reshape(own)
     if (
-        name in (*_abi.PARAMETERS, "gate", "scale", "zero")
+        name in (*_abi.PARAMETERS, *_abi.TABLES, "gate", "scale", "zero")
         and len(own) == ndim
         and all(extent in (1, whole) for extent, whole in zip(own, full, strict=True))
     ):

@@ -6,12 +6,12 @@ the library refuses raises RefusalError. Nothing here knows of autograd.
 from collections.abc import Callable
 from typing import Any
 
-from ._abi import Settings
+from ._abi import FullSettings, Settings
 
 class RefusalError(ValueError):
     """A class of its own, so that it is never confused with what a signal's handler raises."""
 
-def forward(settings: Settings, x: object, /, *operands: object) -> None:
+def forward(settings: Settings | FullSettings, x: object, /, *operands: object) -> None:
     """The operands are those of _abi.OPERANDS after x, in order."""
 
 def try_forward(settings: Settings, x: object, /, *operands: object) -> bool:

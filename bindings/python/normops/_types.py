@@ -22,11 +22,15 @@ class FormulaOptions(TypedDict, total=False):
 
     weight_offset: float
     round_before_weight: bool
+    input_bias: Operand
     residual_out: Operand
     unrounded_sum: bool
     gate: Operand
     gate_first: bool
-    activation: Literal["silu", "sigmoid"] | None
+    activation: Literal["silu", "sigmoid", "relu", "gelu", "gelu_tanh"] | None
+    rotary: tuple[Operand, Operand] | None
+    rotary_dim: int | None
+    rotary_adjacent: bool
     mean_out: Operand
     variance_out: Operand
     rstd: Operand

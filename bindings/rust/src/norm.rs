@@ -26,6 +26,24 @@ pub enum Activation {
     Silu,
     /// `1 / (1 + e^-t)`.
     Sigmoid,
+    /// `max(t, 0)`.
+    Relu,
+    /// `t / 2 (1 + erf(t / sqrt(2)))`.
+    Gelu,
+    /// `t / 2 (1 + tanh(sqrt(2 / pi) (t + 0.044715 t³)))`.
+    GeluTanh,
+}
+
+impl Activation {
+    fn flag(self) -> u32 {
+        match self {
+            Self::Silu => sys::NORMOPS_SILU,
+            Self::Sigmoid => sys::NORMOPS_SIGMOID,
+            Self::Relu => sys::NORMOPS_RELU,
+            Self::Gelu => sys::NORMOPS_GELU,
+            Self::GeluTanh => sys::NORMOPS_GELU_TANH,
+        }
+    }
 }
 
 type Operand = Option<normops_tensor>;
@@ -45,6 +63,9 @@ struct Operands {
     q: Operand,
     q_scale: Operand,
     q_zero: Operand,
+    input_bias: Operand,
+    rotary_cos: Operand,
+    rotary_sin: Operand,
 }
 
 /// A norm over any axes, strides and mix of types. Setting an option again replaces it.
@@ -70,10 +91,12 @@ struct Operands {
 pub struct Norm<'a> {
     kind: Kind,
     flags: u32,
+    activation: Option<Activation>,
     num_axes: usize,
     axes: [i32; NORMOPS_MAX_DIMS],
     eps: f64,
     weight_offset: f64,
+    rotary_dim: usize,
     x: normops_tensor,
     operands: Operands,
     // These two are kept apart from the outputs whose fields they share, as they must never reach
@@ -118,10 +141,12 @@ impl<'a> Norm<'a> {
         Self {
             kind,
             flags: 0,
+            activation: None,
             num_axes: 0,
             axes: [0; NORMOPS_MAX_DIMS],
             eps,
             weight_offset: 0.0,
+            rotary_dim: 0,
             x,
             operands: Operands {
                 y,
@@ -157,9 +182,11 @@ impl<'a> Norm<'a> {
         bias(Tensor) => bias;
         /// Is the bias and gets the result: the add after the norm, as in Gemma 2.
         bias_in_place(TensorMut) => bias, y;
+        /// Is added to x before all else, and has any shape that a weight could.
+        input_bias(Tensor) => input_bias;
         /// Is added to x before the norm, and has x's shape.
         residual(Tensor) => residual;
-        /// Gets `x + residual`. The norm is of that sum as rounded to this tensor's type.
+        /// Gets `x + input_bias + residual`. The norm is of that sum as rounded to this type.
         residual_out(TensorMut) => residual_out;
         /// Is the residual and gets `x + residual`.
         residual_in_place(TensorMut) => residual, residual_out;
@@ -195,15 +222,27 @@ impl<'a> Norm<'a> {
         gate_first => NORMOPS_GATE_FIRST;
         /// The norm is of `x + residual` before it is rounded for `residual_out`.
         unrounded_sum => NORMOPS_UNROUNDED_SUM;
+        /// A rotated pair is two neighbours, as in GPT-J, instead of one element of each half.
+        rotary_adjacent => NORMOPS_ROTARY_ADJACENT;
     }
 
     /// Applies a function to the gate, or to the result if there is no gate.
     pub fn activation(&mut self, activation: Activation) -> &mut Self {
-        self.flags &= !(sys::NORMOPS_SILU | sys::NORMOPS_SIGMOID);
-        self.flags |= match activation {
-            Activation::Silu => sys::NORMOPS_SILU,
-            Activation::Sigmoid => sys::NORMOPS_SIGMOID,
-        };
+        self.activation = Some(activation);
+        self
+    }
+
+    /// Rotates the result in pairs along the last axis, which must be normalized. The tables have
+    /// x's rank, one element on that axis for each pair, and other extents equal to x's or 1.
+    pub fn rotary(&mut self, cos: Tensor<'a>, sin: Tensor<'a>) -> &mut Self {
+        self.operands.rotary_cos = Some(cos.raw);
+        self.operands.rotary_sin = Some(sin.raw);
+        self
+    }
+
+    /// Rotates only that many elements at the start of the last axis. 0 means all of them.
+    pub fn rotary_dim(&mut self, elements: usize) -> &mut Self {
+        self.rotary_dim = elements;
         self
     }
 
@@ -234,7 +273,8 @@ impl<'a> Norm<'a> {
     }
 
     /// Writes the gradients, and none of this norm's own outputs. After a fused add, x must be the
-    /// sum, with no residual. A gate, an activation and q are unsupported.
+    /// sum, with no residual or input bias. A gate, an activation, a rotation and q are
+    /// unsupported.
     pub fn backward(&self, grads: &mut Grads<'_>) -> Result<(), Error> {
         self.call(|args| {
             // SAFETY: as in `forward`, and the only outputs are those of `grads`.
@@ -259,7 +299,7 @@ impl<'a> Norm<'a> {
             return Err(Error::invalid(cause));
         }
         let operands = &self.operands;
-        let mut flags = self.flags;
+        let mut flags = self.flags | self.activation.map_or(0, Activation::flag);
         let mut choose =
             |given: &Option<[Operand; 2]>, flag, outputs: [&Operand; 2], conflict| match (
                 given, outputs,
@@ -311,6 +351,10 @@ impl<'a> Norm<'a> {
             q: pointer(&operands.q),
             q_scale,
             q_zero,
+            input_bias: pointer(&operands.input_bias),
+            rotary_cos: pointer(&operands.rotary_cos),
+            rotary_sin: pointer(&operands.rotary_sin),
+            rotary_dim: i64::try_from(self.rotary_dim).unwrap_or(i64::MAX),
         })
     }
 }

@@ -32,6 +32,10 @@ pub const NORMOPS_SIGMOID: u32 = 16;
 pub const NORMOPS_GATE_FIRST: u32 = 32;
 pub const NORMOPS_UNROUNDED_SUM: u32 = 64;
 pub const NORMOPS_GIVEN_SCALE: u32 = 128;
+pub const NORMOPS_RELU: u32 = 256;
+pub const NORMOPS_GELU: u32 = 512;
+pub const NORMOPS_GELU_TANH: u32 = 1024;
+pub const NORMOPS_ROTARY_ADJACENT: u32 = 2048;
 
 /// A flag of [`normops_grads`].
 pub const NORMOPS_FROZEN_STATS: u32 = 1;
@@ -86,6 +90,10 @@ pub struct normops_args {
     pub q: *const normops_tensor,
     pub q_scale: *const normops_tensor,
     pub q_zero: *const normops_tensor,
+    pub input_bias: *const normops_tensor,
+    pub rotary_cos: *const normops_tensor,
+    pub rotary_sin: *const normops_tensor,
+    pub rotary_dim: i64,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -120,7 +120,7 @@ fn claims() -> Vec<String> {
             NORMOPS_Q8_0 NORMOPS_Q8_K NORMOPS_RMS NORMOPS_LAYER NORMOPS_L2 NORMOPS_L2_CLAMP
             NORMOPS_ROUND_BEFORE_WEIGHT NORMOPS_GIVEN_STATS NORMOPS_SILU NORMOPS_SIGMOID
             NORMOPS_GATE_FIRST NORMOPS_UNROUNDED_SUM NORMOPS_GIVEN_SCALE NORMOPS_FROZEN_STATS
-            NORMOPS_MAX_DIMS
+            NORMOPS_RELU NORMOPS_GELU NORMOPS_GELU_TANH NORMOPS_ROTARY_ADJACENT NORMOPS_MAX_DIMS
         },
         functions! {
             normops_version() normops_isa() normops_set_isa(_) normops_last_error()
@@ -134,6 +134,7 @@ fn claims() -> Vec<String> {
         layout! {
             normops_args: struct_size kind flags num_axes axes eps weight_offset x y weight bias
             residual residual_out mean variance rstd norm executor reserved gate q q_scale q_zero
+            input_bias rotary_cos rotary_sin rotary_dim
         },
     ]
     .concat()

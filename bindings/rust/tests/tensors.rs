@@ -145,6 +145,42 @@ fn gates_and_activations() -> Outcome {
 }
 
 #[test]
+fn input_bias_relu_and_gelu() -> Outcome {
+    let (mut y, input_bias) = ([0.0; 2], Tensor::vector(&[0.0f32, -14.0]));
+    for (activation, expected) in [
+        (Activation::Relu, [0.2, 0.0]),
+        (Activation::Gelu, [0.1158519, -0.1130593]),
+        (Activation::GeluTanh, [0.1158514, -0.1132922]),
+    ] {
+        y_of(&mut y, rms().input_bias(input_bias).activation(activation))?;
+        assert_near(&y, &expected, 2e-6);
+    }
+    Ok(())
+}
+
+#[test]
+fn rotary() -> Outcome {
+    // The RMS of x is 1. The first pair turns a quarter circle, and the second a half.
+    let (x, mut y) = ([0.5f32, 1.0, 1.5, 2.0, 0.5, -0.5, 0.0, 0.0], [0.0f32; 8]);
+    let (cos, sin) = (&[0.0f32, -1.0], &[1.0f32, 0.0]);
+    for (adjacent, start) in [
+        (false, [-1.5, -1.0, 0.5, -2.0, 0.5]),
+        (true, [-1.0, 0.5, -1.5, -2.0, 0.5]),
+    ] {
+        let mut norm = Norm::new(Kind::Rms, Tensor::vector(&x), 0.0);
+        norm.y(TensorMut::vector(&mut y))
+            .rotary(Tensor::vector(cos), Tensor::vector(sin));
+        if adjacent {
+            norm.rotary_adjacent();
+        }
+        assert_invalid(norm.forward(), "rotary_cos");
+        norm.rotary_dim(4).forward()?;
+        assert_eq!(y[..5], start);
+    }
+    Ok(())
+}
+
+#[test]
 fn quantized_output() -> Outcome {
     let (mut q, mut scale, mut zero) = ([0i8; 2], [0.0f32], [0i8]);
     rms()

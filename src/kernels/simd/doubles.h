@@ -24,14 +24,12 @@ INLINE unsigned reg_at_most(reg a, reg b) {
 INLINE reg reg_keep(reg a, size_t count) { return (reg)floats_keep((floats)a, 2 * count); }
 INLINE reg reg_swap(reg a, size_t distance) { return (reg)floats_swap((floats)a, 2 * distance); }
 
-INLINE reg reg_zip_add(reg a, reg b) {
-  reg low = a, high = b;
+INLINE reg reg_zip(reg a, reg b, bool upper) {
+  reg zipped = a;
   UNROLLED
-  for (int lane = 0; lane < REG_LANES; lane++) {
-    low[lane] = (lane % 2 ? b : a)[lane / 2];
-    high[lane] = (lane % 2 ? b : a)[(lane + REG_LANES) / 2];
-  }
-  return low + high;
+  for (int lane = 0; lane < REG_LANES; lane++)
+    zipped[lane] = (lane % 2 ? b : a)[(lane + (upper ? REG_LANES : 0)) / 2];
+  return zipped;
 }
 
 INLINE reg load_doubles(const void *from, size_t count) {
@@ -47,7 +45,7 @@ INLINE void store_doubles(void *to, reg a, size_t count, bool stream) {
 #else
 INLINE reg reg_keep(reg a, size_t count) { return count ? a : 0; }
 INLINE reg reg_swap(reg a, size_t distance) { return distance ? 0 : a; }
-INLINE reg reg_zip_add(reg a, reg b) { return a + b; }
+INLINE reg reg_zip(reg a, reg b, bool upper) { return upper ? b : a; }
 
 INLINE reg load_doubles(const void *from, size_t count) {
   double value = 0;

@@ -3,6 +3,7 @@
 #define NORMOPS_STAGES_STAGE_H
 
 #include "activation.h"
+#include "rotation.h"
 
 #define APPLY_ACTIVATION(NAME, function, t, u)                                                     \
   case APPLY_##NAME:                                                                               \
@@ -19,6 +20,8 @@ INLINE reg apply(Operation operation, reg t, reg u) {
   case ADD_OFFSET:
     return t + u;
   case CONVERT:
+  case ROTATE_HALVES:
+  case ROTATE_ADJACENT:
     break;
   }
   return t;
@@ -55,7 +58,7 @@ INLINE reg stage_at(const Tile *tile, const Line *line, const Recipe *recipe, re
   return apply(operation, s, other);
 }
 
-INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
+INLINE void run_elementwise(const Tile *tile, const Recipe *recipe) {
   const size_t regs = HAS_F16 ? STEP_REGS : 2, width = regs * REG_LANES;
   const size_t length = tile->length, steps = round_down(length, width);
   const uintptr_t ahead = tile->ahead;
@@ -80,6 +83,13 @@ INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
                 count);
     }
   }
+}
+
+INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
+  if (recipe->operation >= ROTATE_HALVES)
+    run_rotation(tile, recipe);
+  else
+    run_elementwise(tile, recipe);
 }
 
 #endif

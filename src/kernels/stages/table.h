@@ -7,7 +7,10 @@
  * row passes on the caller's own arguments. */
 #define EACH_ACTIVATION(ROW, ...)                                                                  \
   ROW(SILU, silu, __VA_ARGS__)                                                                     \
-  ROW(SIGMOID, sigmoid, __VA_ARGS__)
+  ROW(SIGMOID, sigmoid, __VA_ARGS__)                                                               \
+  ROW(RELU, relu, __VA_ARGS__)                                                                     \
+  ROW(GELU, gelu, __VA_ARGS__)                                                                     \
+  ROW(GELU_TANH, gelu_tanh, __VA_ARGS__)
 
 #define ACTIVATION_WITH_PREFIX(NAME, function, prefix) prefix##NAME,
 
@@ -21,6 +24,9 @@ typedef enum {
   EACH_ACTIVATION(ACTIVATION_WITH_PREFIX, MULTIPLY_BY_)
   ADD,        /* t + u */
   ADD_OFFSET, /* t + the tile's offset */
+  /* These turn pairs of a line's elements by two tables: see rotation.h. */
+  ROTATE_HALVES,
+  ROTATE_ADJACENT,
 } Operation;
 /* clang-format on */
 
