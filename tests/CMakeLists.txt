@@ -42,7 +42,8 @@ endfunction()
 set(tiers scalar sse4 avx2 avx512 avx512bf16 neon)
 
 foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
-              shapes gates rotary activations quantized parts overlap guest modes fence rounding)
+              shapes gates rotary activations quantized parts overlap guest modes fence rounding
+              rare_branches)
   add_suite(${suite} test_support normops)
   foreach(tier IN LISTS tiers)
     add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})
@@ -59,7 +60,7 @@ add_suite(overlap_solver)
 target_sources(test_overlap_solver PRIVATE ${PROJECT_SOURCE_DIR}/src/api/overlap.c)
 
 # These see the library's private side.
-foreach(suite plan kernels plan_kinds)
+foreach(suite plan workspace kernels plan_kinds)
   add_suite(${suite} test_support normops_static)
   target_include_directories(test_${suite} PRIVATE ${PROJECT_SOURCE_DIR}/src)
 endforeach()
@@ -97,8 +98,8 @@ target_sources(test_loading PRIVATE suite/allocator.c)
 target_compile_definitions(test_loading PRIVATE
   LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
 
-foreach(suite refusals fusion_refusals threads overlap_solver plan grown_structs stack_guard
-              early_constructor loading)
+foreach(suite refusals fusion_refusals threads overlap_solver plan workspace grown_structs
+              stack_guard early_constructor loading)
   add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
 set_tests_properties(threads loading PROPERTIES LABELS threads)

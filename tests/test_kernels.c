@@ -71,14 +71,14 @@ static problem norm_problem(KernelList list, const Recipe *recipe, normops_dtype
   return p;
 }
 
-#define FLAG_IF_APPLIED(NAME, function, code)                                                      \
-  (code) == APPLY_##NAME || (code) == MULTIPLY_BY_##NAME ? NORMOPS_##NAME:
+#define FLAG_OF(NAME, ...) [APPLY_##NAME] = NORMOPS_##NAME, [MULTIPLY_BY_##NAME] = NORMOPS_##NAME,
+static const uint32_t flag_of_operation[UINT8_MAX + 1] = {EACH_ACTIVATION(FLAG_OF, )};
 
 static problem stage_problem(const Recipe *recipe, normops_dtype real, dims shape) {
   const uint8_t *type = recipe->type;
   const bool converts = recipe->operation == CONVERT || recipe->operation == ADD_OFFSET;
   problem p = matrix_for(STAGES, recipe, converts ? real : type[OP_S], shape);
-  p.args.flags = EACH_ACTIVATION(FLAG_IF_APPLIED, recipe->operation) 0;
+  p.args.flags = flag_of_operation[recipe->operation];
   add(&p, Y, type[OP_Y]);
   if (recipe->operation == CONVERT) { /* on the way in for a bias, and out for a y with gaps */
     add(&p, WEIGHT, real);
@@ -113,23 +113,29 @@ static problem problem_for(KernelList list, const Recipe *recipe, normops_dtype 
                         : norm_problem(list, recipe, real, shape);
 }
 
+/* The tables of the tier in use: that of floats, and then that of doubles. */
+#define EACH_KIND_OF_LANES(table)                                                                  \
+  for (const Kernels *(table) = normops_kernels(); (table);                                        \
+       (table) = (table)->real == NORMOPS_F64 ? NULL : (table)->in_double)
+
 TEST(every_listed_kernel_runs) {
-  const Kernels *tier = normops_kernels(), *tables[] = {&spy.floats, &spy.doubles};
+  const Kernels *tier = normops_kernels();
   int reached = 0, missed = 0;
   spy_on(tier);
   normops_use_tier(&spy.floats);
-  EACH_ROW (table, tables)
+  EACH_KIND_OF_LANES(table) {
     for (KernelList list = 0; list < KERNEL_LISTS; list++)
-      for (const Kernel *kernel = (*table)->lists[list]; kernel->run; kernel++) {
-        problem p = problem_for(list, &kernel->recipe, (*table)->real);
+      for (const Kernel *kernel = table->lists[list]; kernel->run; kernel++) {
+        problem p = problem_for(list, &kernel->recipe, table->real);
         p.seed = (uint64_t)reached;
         p.place = BEFORE_GUARD;
         *calls_of(kernel) = 0;
         assert_right(&p);
         *(*calls_of(kernel) ? &reached : &missed) += 1;
         if (!*calls_of(kernel))
-          report(list_names[list], *table, &kernel->recipe);
+          report(list_names[list], table, &kernel->recipe);
       }
+  }
   normops_use_tier(tier);
   print_message("%d kernels ran\n", reached);
   assert_true(reached > 0 && missed == 0);
@@ -180,22 +186,22 @@ static bool run_pipeline_as_planned(const Pipeline *pipeline, normops_dtype real
 
 TEST(every_pipeline_runs_with_each_lag) {
   static const int64_t widths[] = {211, 256, 2112, 4099};
-  const Kernels *tables[] = {normops_kernels(), normops_kernels()->in_double};
   int offered = 0, missed = 0;
-  EACH_ROW (table, tables)
-    for (const Pipeline *listed = (*table)->pipelines; listed->run; listed++) {
-      const Pipeline *pipeline = (*table)->find_pipeline(&listed->recipe);
+  EACH_KIND_OF_LANES(table) {
+    for (const Pipeline *listed = table->pipelines; listed->run; listed++) {
+      const Pipeline *pipeline = table->find_pipeline(&listed->recipe);
       if (!pipeline)
         continue;
       bool ran = false;
       EACH_ROW (cols, widths)
         if (*cols < 1000 || affordable() || !ran)
-          ran |= run_pipeline_as_planned(pipeline, (*table)->real, *cols);
+          ran |= run_pipeline_as_planned(pipeline, table->real, *cols);
       if (!ran)
-        report("pipelines", *table, &pipeline->recipe);
+        report("pipelines", table, &pipeline->recipe);
       offered++;
       missed += !ran;
     }
+  }
   if (!offered)
     skip();
   print_message("%d pipelines ran\n", offered - missed);

@@ -1,54 +1,6 @@
 /* What make_plan decides, for made-up caches and for every tier that can run here. The tables state
- * rules, with sizes far from any threshold. No element is read, so tensors need no memory. */
-#include "plans.h"
-
-#define EXPECT(name, condition) expect(name, condition, #condition)
-
-/* What is being planned, for the message of a failure. */
-static const problem *subject;
-
-static void expect(const char *name, bool holds, const char *condition) {
-  if (holds)
-    return;
-  if (subject)
-    print_problem(subject);
-  fail_msg("%s: not %s", name, condition);
-}
-
-/* Gives each tensor addresses of its own. MISALIGNED ones start an element after a cache line. */
-static void invent_addresses(problem *p) {
-  static char no_memory[2];
-  uint64_t next = 1 << 16;
-  EACH_ROLE (r) {
-    operand *o = &p->operands[r];
-    if (!o->present)
-      continue;
-    uint64_t below = 0, above = 0;
-    for (int axis = 0; axis < o->tensor.ndim && !is_empty(&o->tensor); axis++) {
-      const int64_t reach = (o->tensor.shape[axis] - 1) * stride_in_bytes(&o->tensor, axis);
-      *(reach < 0 ? &below : &above) += (uint64_t)llabs(reach);
-    }
-    above += has_blocks(o->tensor.dtype) ? 2 * (uint64_t)o->tensor.shape[o->tensor.ndim - 1] : 0;
-    const uint64_t start = (next + below) / 4096 * 4096 + 4096 +
-                           (p->place == MISALIGNED ? (uint64_t)size_of(o->tensor.dtype) : 0);
-    o->tensor.data = o->owner == r ? (void *)(uintptr_t)start : p->operands[o->owner].tensor.data;
-    o->live = no_memory;
-    o->initial = no_memory + 1;
-    next = start + above + 4096;
-  }
-  assert_true(next == (uintptr_t)next);
-}
-
-/* The result lasts until the next call. */
-static const Plan *plan_of(problem p, Caches caches) {
-  static problem kept;
-  static planned made;
-  kept = p;
-  subject = &kept;
-  invent_addresses(&kept);
-  plan_as_if(&made, &kept, 0, caches);
-  return &made.plan;
-}
+ * rules, with sizes far from any threshold. */
+#include "paper_plans.h"
 
 /* A layer norm of a dense tensor. `axes` has an N for each normalized axis. */
 static problem over(const char *axes, dims shape) {
@@ -60,32 +12,17 @@ static problem over(const char *axes, dims shape) {
   return p;
 }
 
-static problem with(problem p, role r) {
-  add(&p, r, NORMOPS_F32);
-  return p;
-}
-
-static problem fused(problem p, fusion f) {
-  fuse(&p, f);
-  return p;
-}
-
 static problem quantized(problem p) {
   quantize(&p, Q8_0, 1);
   return p;
 }
 
-static problem strided(problem p, role r, dims strides) {
-  set_strides(&p, r, strides);
-  return p;
-}
-
-enum { FAR_ROWS = FAR_ELEMENTS / 1024 };
-
 static problem rms(int64_t rows) { return row_problem(RMS_NORM, NORMOPS_F32, rows, 1024, true); }
 
 /* Whether the tier offers a pipeline for a plan's direct kernels. */
 static bool has_pipeline(const Plan *plan, bool streams) {
+  if (!plan->direct.output)
+    return false;
   Recipe recipe = plan->direct.output->recipe;
   add_addends(&recipe, plan->ordinary.call);
   recipe.streams = streams;
@@ -276,150 +213,6 @@ TEST(every_size_gets_sound_batches) {
       }
 }
 
-static void expect_disjoint_regions(const Pass *pass) {
-  const Layout *all = &pass->layout;
-  EXPECT("the layout", all->start >= pass->scale_planes * PLANE_BYTES && all->start <= all->end);
-  EXPECT("the layout", all->end <= sizeof(Workspace) && all->room <= WORKSPACE_BYTES - all->start);
-  EACH_ROW (region, all->regions) {
-    if (!region->bytes)
-      continue;
-    EXPECT("a region", region->offset % CACHE_LINE == 0 && region->offset >= all->start);
-    EXPECT("a region", region->offset + region->bytes <= all->end);
-    for (const Region *other = all->regions; other != region; other++)
-      EXPECT("two regions", !other->bytes || other->offset + other->bytes <= region->offset ||
-                                region->offset + region->bytes <= other->offset);
-  }
-}
-
-static void expect_room_for_a_piece(const Pass *pass, size_t rows) {
-  const Region *regions = pass->layout.regions;
-  const size_t lines = pass->piece_lines, length = pass->piece_length;
-  const size_t real = pass->kernels->real_size;
-  EXPECT("a piece", lines > 0 && length > 0 && length <= pass->route.length);
-  EXPECT("a chunk", pass->chunk_lines > 0 && pass->chunk_length > 0);
-  EXPECT("the route", pass->route.length * pass->route.lines == rows * pass->call->cols);
-  EACH_BIT(op, pass->own_strips) {
-    const StripShape shape = pass->access[op].shape;
-    const size_t reals = (shape == SHARED ? 1 : lines) * (shape == UNIFORM ? 1 : length);
-    EXPECT("a strip", regions[op].bytes >= reals * real + COPY_SLACK);
-  }
-  if (pass->take_turns)
-    EXPECT("the shared strip", regions[TURNS].bytes >= lines * length * real + COPY_SLACK);
-  if (pass->needs_work)
-    EXPECT("the work strip",
-           regions[WORK].bytes >=
-               lines * length * real + (pass->quantizes ? BLOCKS_SLACK : COPY_SLACK));
-  if (regions[SPREAD].bytes)
-    EXPECT("spread scales", length * real <= PLANE_BYTES);
-  if (pass->streams)
-    EXPECT("staging", regions[STAGING].bytes >= STAGING_BYTES);
-  if (pass->kind > GRADIENT_SUMS)
-    return;
-  const size_t sums = sum_count(&pass->kernel->recipe);
-  EXPECT("the planes", pass->layout.start >= (SQUARES + sums) * PLANE_BYTES);
-  if (pass->has_totals)
-    EXPECT("totals", regions[TOTALS].bytes >= sums * rows * sizeof(double)
-                                                  << pass->call->in_double);
-  if (!pass->route.across)
-    EXPECT("lanes", regions[LANE_SUMS].bytes >= pass->chunk_lines * sums * CACHE_LINE);
-}
-
-static void expect_sound_pass(const RowPlan *plan, PassKind kind, size_t rows) {
-  Pass pass;
-  if (kind == NO_PASS)
-    return;
-  normops_plan_pass(&pass, plan, kind, rows);
-  expect_disjoint_regions(&pass);
-  expect_room_for_a_piece(&pass, rows);
-}
-
-/* Every pass that the data could bring about, for batches of many sizes. */
-static void expect_sound_passes(problem p, Caches caches) {
-  const Plan *plan = plan_of(p, caches);
-  if (plan->path == EMPTY)
-    return;
-  const RowPlan plans[] = {plan->ordinary, plan_hard_rows(&plan->ordinary)};
-  EACH_ROW (rows, plans)
-    for (size_t most = smaller(rows->tuning.batch_rows, rows->call->axes[0].extent); most > 0;
-         most = most > 16 ? most / 2 : most / 3) {
-      expect_sound_pass(rows, rows->first_sums, batch_size(rows, most));
-      if (!has_flag(&p, NORMOPS_GIVEN_STATS))
-        expect_sound_pass(rows, rows->second_sums, batch_size(rows, most));
-      expect_sound_pass(rows, rows->last_pass, most);
-    }
-  if (p.entry == BACKWARD) {
-    expect_sound_pass(&plans[1], EXTENDED_SUMS, 1);
-    expect_sound_pass(&plans[1], EXTENDED_GRADIENTS, 1);
-  }
-}
-
-/* Has every tensor that it can, in x's full shape or per channel, so that there are most strips. */
-static problem crowded(problem p, generator *random) {
-  const bool last_axis = normalized_axes(&p) == 1U << (p.operands[X].tensor.ndim - 1);
-  const dims parameters = one_in(random, 2) ? shape_of(&p, X) : shape_of(&p, WEIGHT);
-  add_shaped(&p, WEIGHT, NORMOPS_F16, parameters);
-  p.args.weight_offset = 1;
-  if (p.entry == BACKWARD) {
-    add(&p, DRESIDUAL_OUT, NORMOPS_BF16);
-    add_shaped(&p, DWEIGHT, NORMOPS_BF16, parameters);
-    add_shaped(&p, DBIAS, NORMOPS_F16, parameters);
-    return p;
-  }
-  add_shaped(&p, BIAS, NORMOPS_BF16, parameters);
-  add(&p, GATE, NORMOPS_F16);
-  add(&p, RESIDUAL, NORMOPS_BF16);
-  add(&p, RESIDUAL_OUT, NORMOPS_F16);
-  p.args.flags = NORMOPS_SILU | NORMOPS_ROUND_BEFORE_WEIGHT;
-  p.args.flags |= one_in(random, 2) ? NORMOPS_GATE_FIRST : 0;
-  p.args.flags |= one_in(random, 4) ? 0 : NORMOPS_UNROUNDED_SUM;
-  add_shaped(&p, INPUT_BIAS, NORMOPS_F16, parameters);
-  if (has_flag(&p, NORMOPS_GATE_FIRST) && can_rotate(&p) && one_in(random, 2))
-    rotate(&p, 0, NORMOPS_BF16, ~0U);
-  if (last_axis && !computes_in_double(&p) && one_in(random, 2))
-    quantize(&p, I8_WITH_ZERO, 1);
-  return p;
-}
-
-/* Gives most tensors gaps, or their axes in reverse order. */
-static problem scattered(problem p, generator *random) {
-  EACH_ROLE (r) {
-    normops_tensor *t = &p.operands[r].tensor;
-    const int manner = pick(random, 4);
-    for (int64_t axis = 0, stride = 1; axis < t->ndim && manner; stride *= t->shape[axis++])
-      t->strides[axis] = manner == 1 ? stride : 2 * t->strides[axis];
-  }
-  return p;
-}
-
-TEST(every_pass_fits_the_workspace) {
-  generator random = seeded(1);
-  for (entry_point entry = FORWARD; entry <= BACKWARD; entry++) {
-    EACH_LAYOUT (l)
-      EACH_DTYPE (dtype) {
-        for (int i = 0; i < cases(8); i++) {
-          const int64_t elements = INT64_C(1) << between(&random, 10, 22);
-          const problem p =
-              crowded(layout_problem(entry, NORMOPS_LAYER, dtype, l, elements), &random);
-          expect_sound_passes(i % 4 ? scattered(p, &random) : p, machines[i % COUNT(machines)]);
-        }
-      }
-    for (int i = 0; i < cases(2000); i++)
-      expect_sound_passes(random_problem(&random, entry, 100 << i % 12),
-                          machines[i % COUNT(machines)]);
-  }
-  EACH_SCHEME (s)
-    for (int64_t cols = 256; cols <= 1 << 16; cols *= 2) {
-      problem p = fused(row_problem(LAYER_NORM, NORMOPS_BF16, 300, cols, true), GATED_RESIDUAL);
-      quantize(&p, s, 2);
-      expect_sound_passes(p, *machines);
-    }
-  EACH_DTYPE (dtype) { /* a pass that streams also has a staging buffer */
-    problem p = row_problem(LAYER_NORM, dtype, FAR_ROWS / 8, 1024, true);
-    add_shaped(&p, WEIGHT, NORMOPS_F16, shape_of(&p, X));
-    expect_sound_passes(with(fused(strided(p, X, DIMS(2048, 2)), UNROUNDED_ADD), RSTD), *machines);
-  }
-}
-
 static void nothing(const Tile *tile) { (void)tile; }
 
 TEST(the_kernel_with_the_fewest_conversions_is_chosen) {
@@ -447,10 +240,7 @@ TEST(the_kernel_with_the_fewest_conversions_is_chosen) {
     EXPECT(row->name, normops_choose(list, &row->wanted, F32) == &list[row->chosen]);
 }
 
-#define NAME_OF(tier) #tier,
-
 int main(void) {
-  static const char *const tiers[] = {EACH_TIER(NAME_OF)};
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(plain_rows_take_the_direct_kernels),
       cmocka_unit_test(each_common_call_takes_its_path),
@@ -459,14 +249,7 @@ int main(void) {
       cmocka_unit_test(only_large_calls_prefetch_and_stream),
       cmocka_unit_test(a_pipeline_streams_only_to_whole_cache_lines),
       cmocka_unit_test(every_size_gets_sound_batches),
-      cmocka_unit_test(every_pass_fits_the_workspace),
       cmocka_unit_test(the_kernel_with_the_fewest_conversions_is_chosen),
   };
-  int failures = 0;
-  EACH_ROW (tier, tiers)
-    if (normops_set_isa(*tier) == NORMOPS_OK)
-      failures += cmocka_run_group_tests_name(*tier, tests, NULL, NULL);
-    else
-      print_message("skipped %s, which this build or CPU lacks\n", *tier);
-  return failures != 0;
+  return run_on_each_tier(tests, COUNT(tests));
 }

@@ -173,7 +173,25 @@ TEST(every_kind_of_plan_runs) {
   assert_int_equal(report_missing(false) + report_missing(true), 0);
 }
 
+/* Padding and large means are common, and lanes of double would take twice as long. */
+TEST(constant_rows_and_large_means_stay_in_floats) {
+  for (int64_t cols = 3; cols < 3000; cols = 2 * cols + 1) {
+    problem p = row_problem(LAYER_NORM, NORMOPS_F32, 16, cols, true);
+    prepare(&p);
+    for (int64_t row = 0; row < p.rows; row++)
+      for (int64_t col = 0; col < cols; col++)
+        put(&p, X, row, col, 777.7 * (double)row + (row % 2 ? 0 : input(&p, X, row, col)));
+    memset(seen, 0, sizeof seen);
+    verify_and_release(&p);
+    assert_int_not_equal(seen[false].ways[CENTRED_SUMS], 0);
+    assert_int_equal(seen[true].ways[OUTPUT], 0);
+  }
+}
+
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(every_kind_of_plan_runs)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(every_kind_of_plan_runs),
+      cmocka_unit_test(constant_rows_and_large_means_stay_in_floats),
+  };
   return RUN_ON_TIER(argc, argv, tests);
 }
