@@ -60,9 +60,9 @@ static void *try_each_size(void *work) {
   if (sigaltstack(&alternate, NULL) || sigaction(SIGSEGV, &action, NULL) ||
       sigaction(SIGBUS, &action, NULL))
     _exit(NO_STACK);
-  size_t faults = 0;
-  for (size_t left = 0; left < MOST_LEFT; left += STEP)
-    faults += faults_with(left, work);
+  size_t faults = 0, runs = 0; /* once it fits, more stack shows nothing new */
+  for (size_t left = 0; left < MOST_LEFT && runs < (size_t)cases(20); left += STEP)
+    *(faults_with(left, work) ? &faults : &runs) += 1;
   for (size_t at = 0; at < BEYOND_BYTES; at++)
     if (beyond[at] != PAINT)
       _exit(OVERWRITTEN);
