@@ -11,6 +11,8 @@ from reference import DTYPES, assert_close, draw, formula
 
 import normops
 
+pytest.importorskip("numpy", "2.1", "the producers need NumPy to export DLPack 1")
+
 BF16 = ml_dtypes.bfloat16
 
 

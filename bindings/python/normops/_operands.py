@@ -35,7 +35,7 @@ def new_result(x: Array) -> Array:
 
 
 def is_foreign_bfloat16(array: Array) -> bool:
-    return isinstance(array, np.ndarray) and array.dtype == BFLOAT16_BITS
+    return type(array.dtype) is type(BFLOAT16_BITS) and array.dtype == BFLOAT16_BITS
 
 
 def to_numpy(array: Array) -> NDArray[Any]:

@@ -21,10 +21,13 @@ def mark_written(value: object) -> None:
 
 def check_storage(name: str, tensor: Any) -> None:
     """A view keeps its shape when its storage is resized, and PyTorch crashes on reading it."""
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    last = tensor.storage_offset() + sum((extent - 1) * stride for extent, stride in steps)
-    needed, size = (last + 1) * tensor.element_size(), tensor.untyped_storage().nbytes()
-    if tensor.numel() and needed > size:
+    span = tensor.numel()
+    if span and not tensor.is_contiguous():
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        span = 1 + sum((extent - 1) * stride for extent, stride in steps)
+    needed = (tensor.storage_offset() + span) * tensor.itemsize
+    size = tensor.untyped_storage().nbytes()
+    if span and needed > size:
         raise ValueError(
             f"{name}'s storage has been freed or shrunk: it has {size} bytes, and {name} needs"
             f" {needed}"
