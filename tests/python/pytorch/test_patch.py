@@ -24,6 +24,10 @@ def by_steps(x, eps):
     return centred / torch.var(x, dim=-1, unbiased=False, keepdim=True).add_(eps).sqrt()
 
 
+def outer(x):
+    return x[..., None] * x[..., None, :]
+
+
 def block(compute, name="Block"):
     """A module that gives nothing away by its names. compute takes x, w and perhaps a gate."""
 
@@ -77,7 +81,7 @@ NEAR_MISSES = {
     "overflow by a product": lambda x, w: rms(x) * 2.0**125 * 2.0**-125 * w,
     "zeros become NaN": lambda x, w: rms(x) * x / x * w,
     "a narrower type": lambda x, w: rms(x).half().float() * w,
-    "an outer product": lambda x, w: x * ((x[..., None] * x[..., None, :]).mean(-1) + 1e-6) ** -0.5,
+    "an outer product": lambda x, w: x * (outer(x).mean(-1) + 1e-6).rsqrt() * w,
     "zero rows become ones": lambda x, w: torch.where(x.any(-1, True), rms(x) * w, 1),
     "a branch on the data": lambda x, w: rms(x) * w if x.sum() < 1e30 else x,
     "a loop on the data": lambda x, w: [rms(x) * w for _ in range(int(x.sum() * 1e9))][-1],
