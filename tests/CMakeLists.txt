@@ -42,8 +42,8 @@ endfunction()
 set(tiers scalar sse4 avx2 avx512 avx512bf16 neon)
 
 foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
-              shapes gates rotary activations quantized parts overlap guest modes fence rounding
-              rare_branches)
+              screening shapes gates rotary activations quantized parts overlap guest modes fence
+              rounding rare_branches)
   add_suite(${suite} test_support normops)
   foreach(tier IN LISTS tiers)
     add_test(NAME ${suite}.${tier} COMMAND test_${suite} ${tier})

@@ -35,6 +35,7 @@ static const struct {
     [STORED_SUMS] = {"STORED_SUMS", ANY_WAY, OF_SUMS, true},
     [CENTRED_SUMS] = {"CENTRED_SUMS", ANY_WAY, OF_SUMS | BIT(SPREADS), false},
     [GRADIENT_SUMS] = {"GRADIENT_SUMS", ANY_WAY, OF_SUMS | BIT(SPREADS), false},
+    [SCREENED_SUMS] = {"SCREENED_SUMS", ANY_WAY, OF_SUMS | BIT(SPREADS), false},
     [OUTPUT] = {"OUTPUT", NOT_NARROW, OF_OUTPUT, false},
     [GRADIENT] = {"GRADIENT", NOT_NARROW, BIT(SPREADS) | BIT(CUTS_LINES), false},
     [EXTENDED_SUMS] = {"EXTENDED_SUMS", ALONG, BIT(CUTS_LINES), true},
@@ -84,6 +85,13 @@ static void run_on_all_data(problem p) {
   run_as_if(p, NORMAL, 0);
   run_as_if(p, NEARLY_CONSTANT, 0);
   run_as_if(p, HUGE_VALUES, 0);
+  p.args.eps = 1e-40; /* too small for rows of zeros to be trusted unscreened */
+  run_as_if(p, ZEROS, 0);
+  if (p.entry == BACKWARD) {
+    prepare(&p);
+    put(&p, DY, 0, 0, NAN);
+    verify_and_release(&p);
+  }
 }
 
 static void run_layouts(entry_point entry, normops_dtype dtype) {
@@ -188,9 +196,50 @@ TEST(constant_rows_and_large_means_stay_in_floats) {
   }
 }
 
+/* Whether the passes so far have all been in the call's own lanes, and in vector code. */
+static bool stayed_in_lanes(normops_dtype dtype) {
+  unsigned others = seen[true].ways[EXTENDED_SUMS];
+  for (size_t kind = 0; kind < COUNT(kinds) && dtype != NORMOPS_F64; kind++)
+    others |= seen[true].ways[kind];
+  return !others;
+}
+
+static void assert_stays_in_lanes(problem p, role spoiled, double value) {
+  memset(seen, 0, sizeof seen);
+  prepare(&p);
+  for (int64_t row = 0; row < p.rows; row += 3)
+    for (int64_t col = value == 0 ? 0 : p.cols - 1; col < p.cols; col++)
+      put(&p, spoiled, row, col, value);
+  assert_true(verify(&p));
+  if (!stayed_in_lanes(dtype_of(&p, X))) {
+    print_problem(&p);
+    fail_msg("%g in %s needed wider lanes", value, role_names[spoiled]);
+  }
+  release(&p);
+}
+
+TEST(padding_and_values_that_are_not_finite_need_no_wider_lanes) {
+  static const layout layouts[] = {DENSE_ROWS, GROUPS, LEADING_AXIS, GROUPS_LAST, NARROW_ROWS};
+  EACH_ROW (l, layouts)
+    EACH_DTYPE (dtype) {
+      const normops_kind kind = NORMOPS_RMS + (int)(*l + dtype) % 3;
+      problem forward = layout_problem(FORWARD, kind, dtype, *l, 1500);
+      problem backward = layout_problem(BACKWARD, kind, dtype, *l, 1500);
+      assert_stays_in_lanes(forward, X, NAN);
+      assert_stays_in_lanes(forward, X, -INFINITY);
+      assert_stays_in_lanes(backward, X, INFINITY);
+      assert_stays_in_lanes(backward, X, NAN);
+      assert_stays_in_lanes(backward, DY, NAN);
+      assert_stays_in_lanes(backward, WEIGHT, NAN);
+      backward.args.eps = dtype == NORMOPS_F64 ? 1e-300 : 1e-30;
+      assert_stays_in_lanes(backward, X, 0);
+    }
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_kind_of_plan_runs),
+      cmocka_unit_test(padding_and_values_that_are_not_finite_need_no_wider_lanes),
       cmocka_unit_test(constant_rows_and_large_means_stay_in_floats),
   };
   return RUN_ON_TIER(argc, argv, tests);

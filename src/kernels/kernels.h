@@ -207,6 +207,8 @@ typedef struct Kernels {
   /* From the sums of g to mean_g and mean_gz. Adds the rows that come near the lanes' limits. */
   void (*coefficients)(char *planes, size_t rows, size_t cols, const Constants *constants,
                        bool frozen, RowSet *doubtful);
+  /* Replaces what is not finite by 0, and what could underflow in a product by NaN. */
+  void (*screen)(char *values, size_t count);
 
   /* These two are for float lanes only. */
   void (*widen_range)(const float *values, size_t count, Range *range);

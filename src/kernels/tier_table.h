@@ -13,6 +13,7 @@ void BASE(accumulate)(const Accumulation *all);
 bool BASE(scale)(char *planes, size_t rows, const Constants *constants, bool recentred,
                  RowSet *doubtful);
 bool BASE(recentre)(char *planes, size_t rows, const RowSet *doubtful);
+void BASE(screen)(char *values, size_t count);
 void BASE(coefficients)(char *planes, size_t rows, size_t cols, const Constants *constants,
                         bool frozen, RowSet *doubtful);
 void BASE(widen_range)(const float *values, size_t count, Range *range);
@@ -100,6 +101,7 @@ const Kernels OWN(kernels) = {
     .scale = BASE(scale),
     .recentre = BASE(recentre),
     .coefficients = BASE(coefficients),
+    .screen = BASE(screen),
 #if !IN_DOUBLE
     .widen_range = BASE(widen_range),
     .quantize = BASE(quantize),

@@ -94,6 +94,13 @@ INLINE double working_offset(const Call *call) {
   return isnan(offset) ? NAN : call->in_double ? offset : (float)offset;
 }
 
+INLINE bool lies_like(const Call *call, int op, int model) {
+  for (int axis = 0; axis < call->ndim && takes(call, op); axis++)
+    if (call->axes[axis].stride[op] != call->axes[axis].stride[model])
+      return false;
+  return call->type[op] == call->type[model];
+}
+
 /* Makes an operand the very same view as another. */
 INLINE void add_twin(Call *call, int op, int model) {
   call->present |= BIT(op);

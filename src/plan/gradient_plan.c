@@ -33,6 +33,7 @@ void normops_plan_gradient(Pass *pass, const RowPlan *plan, const Kernel *list) 
   lay_out_elementwise(pass, limits);
   if (call->summed && !recipe->uniform)
     pass->slices.unit_lines = pass->chunk_lines = SUMMED_LINES;
-  pass->ahead = pass->route.across ? elementwise_ahead(pass, plan, OP_S) : 0;
+  pass->ahead =
+      pass->route.across || plan->tuning.sum_ahead ? elementwise_ahead(pass, plan, OP_S) : 0;
   pass->y_ahead = pass->route.across ? elementwise_ahead(pass, plan, OP_DX) : 0;
 }

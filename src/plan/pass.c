@@ -10,7 +10,7 @@ void normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, size_t ro
   pass->rows = rows;
   pass->before.count = pass->after.count = 0;
   pass->kernel = NULL;
-  pass->operands = pass->own_strips = pass->inputs = pass->outputs = 0;
+  pass->operands = pass->own_strips = pass->inputs = pass->outputs = pass->screened = 0;
   pass->stores_s = pass->quantizes = pass->cuts_blocks = pass->streams = pass->needs_work = false;
   pass->cuts_pairs = false;
   pass->take_turns = 0;
@@ -19,7 +19,7 @@ void normops_plan_pass(Pass *pass, const RowPlan *plan, PassKind kind, size_t ro
   pass->access[OP_S] = (Access){0};
   if (kind == FIRST_SUMS || kind == STORED_SUMS || kind == CENTRED_SUMS)
     normops_plan_forward_sums(pass, plan);
-  else if (kind == GRADIENT_SUMS)
+  else if (kind == GRADIENT_SUMS || kind == SCREENED_SUMS)
     normops_plan_gradient_sums(pass, plan);
   else if (kind == OUTPUT)
     normops_plan_output(pass, plan);

@@ -14,6 +14,7 @@ typedef enum {
   STORED_SUMS,        /* the same for hard rows, whose s is stored already */
   CENTRED_SUMS,       /* the same of d = s * scale - centre, for doubtful rows */
   GRADIENT_SUMS,      /* backward's: those of d, and also of g and g * d */
+  SCREENED_SUMS,      /* the same of screened inputs: see run/gradient_review.c */
   OUTPUT,             /* writes y, q and an s that is stored last */
   GRADIENT,           /* writes dx, and adds to dweight and dbias */
   EXTENDED_SUMS,      /* backward's two passes over a row beyond the range of doubles */
@@ -90,6 +91,7 @@ typedef struct {
   unsigned take_turns; /* those that share TURNS; the rest share WORK */
   unsigned inputs;     /* of `kernel`, beside s */
   unsigned outputs;    /* that go from their strips to their tensors or sums */
+  unsigned screened;   /* the inputs that go through the kernel `screen` */
   bool needs_work;
   Access access[ELEMENTWISE_OPERANDS];
   Layout layout;

@@ -95,6 +95,15 @@ void normops_plan_gradient_sums(Pass *pass, const RowPlan *plan) {
                      call->present & (BIT(OP_S) | BIT(OP_DY) | BIT(OP_WEIGHT)), BIT(OP_WEIGHT));
   Recipe wanted = gradient_recipe(pass, call, BIT(OP_WEIGHT));
   wanted.recentred = true;
+  if (pass->kind ==
+      SCREENED_SUMS) { /* which changes its inputs, so those go into strips of reals */
+    pass->screened =
+        (BIT(OP_DY) | BIT(OP_WEIGHT) | (has_flag(call, NORMOPS_GIVEN_STATS) ? BIT(OP_S) : 0)) &
+        call->present;
+    pass->route.contiguous &= ~pass->screened;
+    wanted.uniform = !takes(call, OP_WEIGHT);
+    wanted.type[OP_DY] = (uint8_t)pass->kernels->real;
+  }
   pass->kernel = choose(pass, list_of_sums(pass), &wanted);
   normops_access_inputs(pass);
   lay_out_sums(pass, plan, PLANES, TERMS_PER_GRADIENT_RUN, MAX_LINES_WITH_STRIPS);

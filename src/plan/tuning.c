@@ -237,4 +237,8 @@ void normops_tune_backward(Tuning *tuning, const Call *call, const Kernels *kern
     rows = smaller(rows, plane_rows(kernels) / 2);
   *tuning = (Tuning){.batch_rows = fit_batch(call, kernels, rows, step),
                      .past_cache = is_past_cache(&shape)};
+  /* From memory, it gains up to 1.2x if the sums along rows fetch dx, and the last pass the next
+   * batch's inputs. From L3 that loses as much. */
+  if (shape.bytes >= NEAR_FUSED_BYTES && lies_like(call, OP_DX, OP_S))
+    tuning->sum_ahead = (uintptr_t)call->data[OP_DX] - (uintptr_t)call->data[OP_S];
 }

@@ -7,27 +7,6 @@
 #include "tasks.h"
 #include "team.h"
 
-/* Whether a row that its lanes have doubts about needs wider ones. Doubles hold all that floats can
- * give, unless frozen statistics make z absurd. A row whose s has a NaN has nothing left to lose,
- * but for a frozen one's dx. */
-static bool needs_more_range(const Batch *batch, size_t row, bool frozen) {
-  const double squares = get(batch, SQUARES, row);
-  if (!has_double_lanes(batch))
-    return true;
-  if (batch->call->in_double)
-    return frozen || isfinite(squares);
-  return frozen && !(sqrt(squares) * get(batch, RSTD, row) < 0x1p500);
-}
-
-static void find_means_of_g(Batch *batch, bool frozen) {
-  RowSet doubtful = {{0}};
-  batch->kernels->coefficients(batch->rows.planes, batch->rows.count, batch->call->cols,
-                               &batch->row_plan->constants, frozen, &doubtful);
-  EACH_ROW (row, &doubtful, batch->rows.count)
-    if (needs_more_range(batch, row, frozen))
-      add_row(&batch->hard, row);
-}
-
 static void run_batch(Batch *batch) {
   const bool frozen = has_flag(batch->call, NORMOPS_GIVEN_STATS);
   if (frozen)
@@ -35,7 +14,7 @@ static void run_batch(Batch *batch) {
   normops_sum(batch); /* if frozen, only to see that all is within range */
   if (!frozen && scale_rows(batch))
     normops_review(batch);
-  find_means_of_g(batch, frozen);
+  normops_find_means_of_g(batch);
   EACH_RANGE (first, end, &batch->hard, batch->rows.count) {
     Rows ordinary;
     normops_select_rows(&ordinary, batch, first, end - first);

@@ -1,5 +1,5 @@
-/* A second look at doubtful rows. Most only have a large mean, or are constant, and can stay in
- * their lanes. Those that floats cannot be trusted with are left as hard. */
+/* A second look at doubtful rows. Most only have a large mean, or are constant or not finite, and
+ * can stay in their lanes. Those that floats cannot be trusted with are left as hard. */
 #include "steps.h"
 
 /* The term that eps adds to the deviation, or is a floor under it. */
@@ -55,30 +55,50 @@ static bool settle_in_double(Batch *batch, size_t row) {
   return true;
 }
 
-/* Rows of floats whose sums are zero are constant, or too small for their squares. The former have
- * the norm of eps alone, and stay on the fast path: padding is common. */
-static void settle_constant_rows(Batch *batch, RowSet *doubtful) {
+/* A row of floats whose squares add up to 0 is constant, or too small for them. Beside a centre
+ * that is not tiny, any other float would differ by enough to show. */
+static bool may_be_constant(const Batch *batch, size_t row) {
+  const double centre = fabs(get(batch, CENTRE, row));
+  return get(batch, SQUARES, row) == 0 && (centre == 0 || centre >= 0x1p-40);
+}
+
+/* One whose squares are infinite has an infinity, or is too large for them. If its sum is NaN, only
+ * doubles can tell what its mean is. */
+static bool may_have_infinity(const Batch *batch, size_t row) {
+  return isinf(get(batch, SQUARES, row)) &&
+         !(takes(batch->call, OP_MEAN) && isnan(get(batch, SUM, row)));
+}
+
+/* Constant rows, such as padding, have the norm of eps alone, and doubles would make nothing else
+ * of a NaN or an infinity than floats have. So all these stay in their lanes. One more pass picks
+ * them out: times 2^100 only zeros stay 0, and times 0 only an infinity is not 0. */
+static void settle_in_float(Batch *batch, RowSet *doubtful) {
   const double rstd = rstd_of(eps_term(batch->call));
+  const bool holds_rstd = rstd == 0 || (rstd >= 0x1p-64 && rstd <= 0x1p100);
   const size_t rows = batch->rows.count;
   const bool was_recentred = batch->rows.recentred;
-  if (rstd != 0 && !(rstd >= 0x1p-64 && rstd <= 0x1p100))
-    return;
-  RowSet constant = {{0}};
-  bool magnifies = false;
+  RowSet constant = {{0}}, infinite = {{0}};
+  bool sums_again = false;
   EACH_ROW (row, doubtful, rows) {
-    const double centre = fabs(get(batch, CENTRE, row));
-    /* Beside such a centre, any other float differs by enough to show. */
-    if (get(batch, SQUARES, row) != 0 || (centre != 0 && centre < 0x1p-40))
-      continue;
-    add_row(&constant, row);
-    if (centre == 0) {
-      put(batch, SCALE, row, 0x1p100);
-      magnifies = true;
+    if (isnan(get(batch, SQUARES, row))) {
+      remove_row(doubtful, row);
+    } else if (may_have_infinity(batch, row)) {
+      add_row(&infinite, row);
+      put(batch, SCALE, row, 0);
+    } else if (holds_rstd && may_be_constant(batch, row)) {
+      add_row(&constant, row);
+      put(batch, SCALE, row, get(batch, CENTRE, row) == 0 ? 0x1p100 : 1);
     }
+    sums_again |= get(batch, SCALE, row) != 1;
   }
-  if (magnifies)
+  if (sums_again)
     normops_sum_again(batch);
   batch->rows.recentred = was_recentred;
+  EACH_ROW (row, &infinite, rows) {
+    put(batch, SCALE, row, 1);
+    if (isnan(get(batch, SQUARES, row)))
+      remove_row(doubtful, row);
+  }
   EACH_ROW (row, &constant, rows) {
     put(batch, SCALE, row, 1);
     if (get(batch, SQUARES, row) != 0)
@@ -112,7 +132,7 @@ void normops_review(Batch *batch) {
       break;
   }
   if (!has_double_lanes(batch)) {
-    settle_constant_rows(batch, doubtful);
+    settle_in_float(batch, doubtful);
     return;
   }
   for (size_t row = 0; rescaled && row < rows; row++)

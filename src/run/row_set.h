@@ -8,6 +8,7 @@ INLINE void add_row(RowSet *set, size_t row) { set->words[row / 64] |= (uint64_t
 INLINE void remove_row(RowSet *set, size_t row) {
   set->words[row / 64] &= ~((uint64_t)1 << row % 64);
 }
+INLINE bool has_row(const RowSet *set, size_t row) { return set->words[row / 64] >> row % 64 & 1; }
 INLINE bool is_empty(const RowSet *set) {
   return !(set->words[0] | set->words[1] | set->words[2] | set->words[3]);
 }

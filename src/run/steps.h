@@ -8,6 +8,8 @@
 void normops_sum(Batch *batch);
 /* The same for d = s * scale - centre, with the scale and centre that the planes have. */
 void normops_sum_again(Batch *batch);
+/* Backward's sums again, of inputs that went through the kernel `screen`. */
+void normops_sum_screened(Batch *batch);
 
 /* From the sums to each row's rstd. Sets batch->hard to the doubtful rows; returns whether any. */
 INLINE bool scale_rows(Batch *batch) {
@@ -20,6 +22,10 @@ void normops_review(Batch *batch);
 
 /* statistics.c: in place of all the above, scales from the caller's statistics. */
 void normops_take_given(Batch *batch);
+
+/* gradient_review.c: from the sums to the means of g and g * z. Adds to batch->hard the rows whose
+ * gradients need more range. */
+void normops_find_means_of_g(Batch *batch);
 
 /* output_pass.c: writes y, q, and an s that is stored last. */
 void normops_write_output(Batch *batch, const Rows *rows);

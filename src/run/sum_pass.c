@@ -41,6 +41,13 @@ static void copy_sums(const Piece *piece, Lines to, Lines from) {
            values_of_chunk(piece) * piece->pass->kernels->real_size);
 }
 
+static void screen_inputs(Piece *piece, const Tile *tile) {
+  EACH_BIT (op, piece->pass->screened)
+    piece->pass->kernels->screen(tile->data[op],
+                                 tile->length * (tile->stride[op] ? tile->lines : 1));
+  piece->holding = 0; /* the strips no longer hold what was loaded */
+}
+
 /* Adds a piece to its chunk's sums. The last one leaves those in the planes, from `row` on. */
 static void sum_piece(Piece *piece, const Constants *recentre_with, ptrdiff_t row) {
   const Pass *pass = piece->pass;
@@ -48,6 +55,8 @@ static void sum_piece(Piece *piece, const Constants *recentre_with, ptrdiff_t ro
                along = piece->element - piece->chunk.element;
   Tile tile;
   normops_fill_tile(&tile, piece, true);
+  if (RARELY(pass->screened))
+    screen_inputs(piece, &tile);
   tile.sums =
       pass->route.across ? in_planes(piece, (ptrdiff_t)along).data : region_of(piece, LANE_SUMS);
   tile.resume = pass->route.across ? down : along;
@@ -146,6 +155,8 @@ static void run_sums(Batch *batch, PassKind kind) {
 }
 
 void normops_sum(Batch *batch) { run_sums(batch, batch->row_plan->first_sums); }
+
+void normops_sum_screened(Batch *batch) { run_sums(batch, SCREENED_SUMS); }
 
 void normops_sum_again(Batch *batch) {
   batch->rows.recentred = true;

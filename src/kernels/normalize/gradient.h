@@ -49,6 +49,8 @@ INLINE reg slope_at(const Source *source, const Recipe *recipe, ParameterSums *s
   const reg dy = reg_held(load(&source->line, recipe, OP_DY, position));
   sums->dweight = reg_fma(dy, z, sums->dweight);
   sums->dbias += dy;
+  if (centres) /* with frozen statistics, dx has no z in it, not even a NaN */
+    z = to_reg(to_bits(z) & MASK(row->mean_gz != 0));
   return reg_fma(-z, row->mean_gz, reg_fma(dy, weight_at(source, recipe, position), -row->mean_g));
 }
 
@@ -111,12 +113,43 @@ INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe
   EACH_PART (regs)
     step[part] =
         dx_of(step[part], &rows[part], recipe, dresidual, position_of_part(at, part, false));
+  if (!recipe->across && RARELY(tile->ahead)) {
+    prefetch(&source->line, recipe, OP_S, opaque(at), regs * REG_LANES, tile->ahead);
+    prefetch(&source->line, recipe, OP_DY, opaque(at), regs * REG_LANES, tile->ahead);
+  }
   store_step(&source->line, recipe, at, step, regs, false);
+}
+
+enum { GRADIENT_STEP_REGS = REGISTERS < 32 ? 2 : STEP_REGS };
+
+/* Whether what follows the last whole step of each line is left to write_gradient_ends. */
+INLINE bool ends_go_together(const Tile *tile, const Recipe *recipe) {
+  return !recipe->uniform && !tile->stride[OP_DWEIGHT] && !tile->stride[OP_DBIAS];
+}
+
+/* One register of every line in turn, so that the sums which they share stay in registers. Short
+ * lines would otherwise each wait for the last one's store of those. */
+INLINE void write_gradient_ends(const Tile *tile, const Recipe *recipe, size_t at, size_t count) {
+  const Position position = position_at(at, count);
+  Source source = source_at(tile, recipe, 0);
+  ParameterSums sums = load_parameter_sums(sums_of_line(tile, 0), at, count);
+  ROLLED
+  for (size_t index = 0; index != tile->lines; index++, end_line(&source, recipe, tile)) {
+    start_line(&source, recipe);
+    const reg slope = slope_at(&source, recipe, &sums, position, true);
+    store_one(&source.line, recipe, at,
+              dx_of(slope, &source.row, recipe, dresidual_of_line(tile, index), position), count);
+    if (RARELY(tile->ahead)) {
+      prefetch(&source.line, recipe, OP_S, at, 1, tile->ahead);
+      prefetch(&source.line, recipe, OP_DY, at, 1, tile->ahead);
+    }
+  }
+  store_parameter_sums(sums_of_line(tile, 0), at, sums, count);
 }
 
 INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *recipe,
                                 size_t index) {
-  const size_t regs = REGISTERS < 32 ? 2 : STEP_REGS, width = regs * REG_LANES;
+  const size_t regs = GRADIENT_STEP_REGS, width = regs * REG_LANES;
   const size_t length = tile->length, steps = round_down(length, width);
   const SumsOfLine sums = sums_of_line(tile, index);
   const char *dresidual = dresidual_of_line(tile, index);
@@ -130,6 +163,8 @@ INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *
       gradient_step(source, tile, recipe, lanes, sums, NULL, at, regs, false);
   for (; at != steps; at += width)
     gradient_step(source, tile, recipe, lanes, sums, dresidual, at, regs, true);
+  if (ends_go_together(tile, recipe))
+    return;
   ROLLED
   for (; at < length; at += REG_LANES) {
     const Position position = position_at(at, smaller(length - at, REG_LANES));
@@ -143,13 +178,21 @@ INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *
 }
 
 INLINE void write_gradient_lines(const Tile *tile, const Recipe *recipe) {
+  const size_t steps = round_down(tile->length, (size_t)GRADIENT_STEP_REGS * REG_LANES);
+  const size_t lines = steps || !ends_go_together(tile, recipe) ? tile->lines : 0;
   Source source = source_at(tile, recipe, 0);
-  for (size_t index = 0; index != tile->lines; index++, end_line(&source, recipe, tile)) {
+  for (size_t index = 0; index != lines; index++, end_line(&source, recipe, tile)) {
     if (recipe->across)
       load_uniforms(&source, recipe);
     else
       start_line(&source, recipe);
     write_gradient_line(&source, tile, recipe, index);
+  }
+  for (size_t at = steps; at < tile->length && ends_go_together(tile, recipe); at += REG_LANES) {
+    if (tile->length - at >= REG_LANES)
+      write_gradient_ends(tile, recipe, at, REG_LANES);
+    else
+      write_gradient_ends(tile, recipe, at, tile->length - at);
   }
 }
 

@@ -209,6 +209,8 @@ INLINE void sum_gradient_along(const Tile *tile, const Recipe *recipe) {
                 false, 1);
     for (size_t first = 0; first < length; first += (size_t)TERMS_PER_GRADIENT_RUN * LANES) {
       const size_t end = smaller(first + (size_t)TERMS_PER_GRADIENT_RUN * LANES, length);
+      for (size_t at = first; RARELY(tile->ahead) && at < end; at += 2 * (size_t)LANES)
+        prefetch(&line, recipe, OP_S, at, 2 * (size_t)LANES, tile->ahead);
       ROLLED
       for (size_t lane = 0; lane != LANES; lane += (size_t)SIDES * REG_LANES) {
         Sums run[SIDES];

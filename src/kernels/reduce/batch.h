@@ -111,13 +111,30 @@ void OWN(coefficients)(char *planes, size_t rows, size_t cols, const Constants *
                  reg_at_most(rstd, max_gain);
       mean_gz = zero;
     } else {
-      trusted &= reg_at_most((reg)(max_z + reg_abs(mean_gz)) * rstd, max_gain);
+      const reg z_bound = reg_select(MASK(rows_at(planes, SQUARES, row) == 0), reg_splat(1), max_z);
+      trusted &= reg_at_most((reg)(z_bound + reg_abs(mean_gz)) * rstd, max_gain);
       mean_gz = reg_select(MASK(reg_sqrt(rows_at(planes, VARIANCE, row)) < factors.clamp_eps), zero,
                            mean_gz);
     }
     store_reals(reals(planes, MEAN_G) + row, constants->mean && !frozen ? mean_g : zero);
     store_reals(reals(planes, MEAN_GZ) + row, mean_gz);
     doubtful->words[row / 64] |= doubts(trusted, row, rows);
+  }
+}
+
+void OWN(screen)(char *values, size_t count) {
+  const real smallest = (real)(IN_DOUBLE ? 0x1p-400 : 0x1p-45);
+  for (size_t at = 0; at < count; at += REG_LANES, values += sizeof(reg)) {
+    const size_t lanes = smaller(count - at, REG_LANES);
+    const reg value =
+        USUALLY(lanes == REG_LANES) ? load_reals(values) : reg_load(values, NORMOPS_REAL, lanes);
+    const reg finite = reg_select(MASK(reg_abs(value) < (real)INFINITY), value, reg_splat(0));
+    const reg screened =
+        reg_select(MASK(reg_abs(finite) < smallest) & MASK(finite != 0), reg_splat(NAN), finite);
+    if (USUALLY(lanes == REG_LANES))
+      store_reals(values, screened);
+    else
+      reg_store(values, NORMOPS_REAL, screened, lanes);
   }
 }
 
