@@ -96,7 +96,8 @@ add_suite(loading ${CMAKE_DL_LIBS})
 add_dependencies(test_loading normops)
 target_sources(test_loading PRIVATE suite/allocator.c)
 target_compile_definitions(test_loading PRIVATE
-  LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
+  LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}"
+  HAS_EVERY_TIER=$<NOT:$<BOOL:${NORMOPS_TIERS}>>)
 
 foreach(suite refusals fusion_refusals threads overlap_solver plan workspace grown_structs
               stack_guard early_constructor loading)

@@ -103,6 +103,8 @@ static size_t count_usable(void) { return 1; }
 #endif
 
 static void assert_choice(const char *cap, const char *expected) {
+  if (!HAS_EVERY_TIER)
+    skip();
   open_library(cap);
   assert_string_equal(SYMBOL(normops_isa)(), expected);
   for (size_t i = 0; i < COUNT(tiers); i++) { /* the cap does not bind normops_set_isa */

@@ -35,11 +35,14 @@ static const Role forward_roles[OPERANDS] = {EACH_TENSOR(ROLE)};
 
 static unsigned operands_in(const normops_args *args) { return 0 EACH_TENSOR(OR_BIT_IF_GIVEN); }
 
-#define NAME_IF_FLAG(NAME, function, flags) (flags) & NORMOPS_##NAME ? "NORMOPS_" #NAME:
+#define RETURN_NAME_IF_FLAG(NAME, function, flags)                                                 \
+  if (NORMOPS_##NAME & (flags))                                                                    \
+    return "NORMOPS_" #NAME;
 
 /* The first activation that some flags have, in the order of their table. */
 static const char *activation_name(uint32_t flags) {
-  return EACH_ACTIVATION(NAME_IF_FLAG, flags) "";
+  EACH_ACTIVATION(RETURN_NAME_IF_FLAG, flags)
+  return "";
 }
 
 static const Role fused_row_roles[OPERANDS] = {

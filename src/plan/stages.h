@@ -74,11 +74,14 @@ INLINE unsigned operands_of(unsigned stages) {
   return operands;
 }
 
-#define OPERATION_IF_FLAG(NAME, function, flags) (flags) & NORMOPS_##NAME ? APPLY_##NAME:
+#define SET_IF_FLAG(NAME, function, flags, operation)                                              \
+  if (NORMOPS_##NAME & (flags))                                                                    \
+    (operation) = APPLY_##NAME;
 
 /* What a stage's kernel computes in a call with these flags. */
 INLINE Operation operation_of(Stage stage, uint32_t flags) {
-  const Operation activation = EACH_ACTIVATION(OPERATION_IF_FLAG, flags) CONVERT;
+  Operation activation = CONVERT;
+  EACH_ACTIVATION(SET_IF_FLAG, flags, activation)
   return stage_table[stage].operation + (stage_table[stage].activated ? activation : 0);
 }
 
