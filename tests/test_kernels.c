@@ -45,6 +45,20 @@ static void add_parameter_for(problem *p, role r, normops_dtype dtype, KernelLis
     add_shaped(p, r, dtype, extents(p, recipe->uniform == lines_go_down ? 2 : 1, true));
 }
 
+#define FLAG_OF(NAME, ...) [APPLY_##NAME] = NORMOPS_##NAME, [MULTIPLY_BY_##NAME] = NORMOPS_##NAME,
+static const uint32_t flag_of_operation[UINT8_MAX + 1] = {EACH_ACTIVATION(FLAG_OF, )};
+
+/* Adds the activation, gate or tables of a recipe's operation. */
+static void add_operation(problem *p, const Recipe *recipe) {
+  p->args.flags |= flag_of_operation[recipe->operation];
+  if (recipe->operation >= ROTATE_HALVES) {
+    rotate(p, 182, recipe->type[TILE_COS], 1);
+    p->args.flags |= recipe->operation == ROTATE_ADJACENT ? NORMOPS_ROTARY_ADJACENT : 0;
+  } else if (recipe->type[OP_GATE] && recipe->operation >= MULTIPLY) {
+    add(p, GATE, recipe->type[OP_GATE]);
+  }
+}
+
 static problem norm_problem(KernelList list, const Recipe *recipe, normops_dtype real, dims shape) {
   const uint8_t *type = recipe->type;
   const normops_dtype x = recipe->rounding == ANY_ROUNDING ? NORMOPS_F16
@@ -63,22 +77,22 @@ static problem norm_problem(KernelList list, const Recipe *recipe, normops_dtype
     return p;
   }
   add(&p, Y, type[OP_Y] ? type[OP_Y] : type[OP_S]);
-  if (type[OP_RESIDUAL]) {
+  add_operation(&p, recipe);
+  if (type[OP_X]) {
     add(&p, RESIDUAL, type[OP_RESIDUAL]);
     add(&p, RESIDUAL_OUT, type[OP_S]);
+    p.args.flags |= recipe->operation == ADD ? NORMOPS_UNROUNDED_SUM : 0;
+    if (type[TILE_INPUT_BIAS])
+      add(&p, INPUT_BIAS, type[TILE_INPUT_BIAS]);
   }
   p.data = recipe->recentred ? NEARLY_CONSTANT : NORMAL;
   return p;
 }
 
-#define FLAG_OF(NAME, ...) [APPLY_##NAME] = NORMOPS_##NAME, [MULTIPLY_BY_##NAME] = NORMOPS_##NAME,
-static const uint32_t flag_of_operation[UINT8_MAX + 1] = {EACH_ACTIVATION(FLAG_OF, )};
-
 static problem stage_problem(const Recipe *recipe, normops_dtype real, dims shape) {
   const uint8_t *type = recipe->type;
   const bool converts = recipe->operation == CONVERT || recipe->operation == ADD_OFFSET;
   problem p = matrix_for(STAGES, recipe, converts ? real : type[OP_S], shape);
-  p.args.flags = flag_of_operation[recipe->operation];
   add(&p, Y, type[OP_Y]);
   if (recipe->operation == CONVERT) { /* on the way in for a bias, and out for a y with gaps */
     add(&p, WEIGHT, real);
@@ -89,14 +103,10 @@ static problem stage_problem(const Recipe *recipe, normops_dtype real, dims shap
     add_shaped(&p, WEIGHT, type[OP_S], DIMS(shape.at[0], 1));
     p.args.weight_offset = 1;
   }
-  if (recipe->operation >= ROTATE_HALVES) {
-    rotate(&p, 0, type[TILE_COS], 1);
-    p.args.flags = recipe->operation == ROTATE_ADJACENT ? NORMOPS_ROTARY_ADJACENT : 0;
-  } else if (type[OP_GATE]) {
-    add(&p, GATE, type[OP_GATE]);
-    p.args.flags |= type[OP_S] == real ? 0 : NORMOPS_GATE_FIRST;
-  }
-  if (type[OP_RESIDUAL]) {
+  add_operation(&p, recipe);
+  if (has(&p, GATE) && type[OP_S] != real)
+    p.args.flags |= NORMOPS_GATE_FIRST;
+  if (recipe->operation == ADD) {
     add(&p, RESIDUAL, type[OP_RESIDUAL]);
     add(&p, Y, NORMOPS_F16); /* which cannot hold s, so no kernel adds while it sums */
     if (recipe->uniform)

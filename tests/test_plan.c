@@ -58,7 +58,7 @@ TEST(each_common_call_takes_its_path) {
       {"padded rows", strided(rms(2), X, DIMS(3072, 1)), SMALL, true, true},
       {"y holds the sum", with(rms(1), RESIDUAL), SMALL, true, true},
       {"heads of a wider buffer", strided(heads, X, DIMS(384, 64, 1)), DIRECT, true, true},
-      {"a gate", fused(rms(64), SILU_GATE), PASSES, true, false},
+      {"a gate", fused(rms(64), SIGMOID_GATE), PASSES, true, false},
       {"an activation", fused(rms(1), SILU_ALONE), PASSES, true, false},
       {"a gate first", fused(rms(64), SILU_GATE_FIRST), PASSES, false, true},
       {"q", quantized(rms(64)), PASSES, true, false},
@@ -76,6 +76,20 @@ TEST(each_common_call_takes_its_path) {
       if (row->path == PASSES)
         EXPECT(row->name, (plan->sums.kind == NO_PASS) == row->sum &&
                               (plan->last_pass.kind == NO_PASS) == row->output);
+    }
+}
+
+TEST(the_usual_stages_take_direct_kernels) {
+  static const fusion fusions[] = {SILU_GATE,     RELU_ALONE,     BIASED_ADD,
+                                   UNROUNDED_ADD, ROTATED_HALVES, ROTATED_PAIRS};
+  static const normops_dtype dtypes[] = {NORMOPS_F32, NORMOPS_BF16};
+  EACH_ROW (f, fusions)
+    EACH_ROW (dtype, dtypes) {
+      const Plan *plan =
+          plan_of(fused(row_problem(RMS_NORM, *dtype, 512, 128, true), *f), machines[0]);
+      const char *tier = plan->ordinary.kernels->name;
+      const bool has_few_recipes = !strcmp(tier, "scalar") || !strcmp(tier, "sse4");
+      EXPECT(tier, has_few_recipes || (plan->direct.sum && plan->direct.output));
     }
 }
 
@@ -244,6 +258,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(plain_rows_take_the_direct_kernels),
       cmocka_unit_test(each_common_call_takes_its_path),
+      cmocka_unit_test(the_usual_stages_take_direct_kernels),
       cmocka_unit_test(axes_are_sorted_and_merged),
       cmocka_unit_test(each_layout_takes_its_route),
       cmocka_unit_test(only_large_calls_prefetch_and_stream),

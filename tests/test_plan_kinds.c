@@ -135,7 +135,7 @@ static void run_stages(normops_dtype dtype) {
   add(&p, RESIDUAL_OUT, NORMOPS_BF16);
   p.args.flags = NORMOPS_UNROUNDED_SUM;
   run_as_if(p, NORMAL, 0);
-  p = row_problem(RMS_NORM, dtype, 1, 5003, true);
+  p = row_problem(LAYER_NORM, dtype, 1, 5003, true);
   fuse(&p, ROTATED_HALVES);
   run_as_if(p, NORMAL, 0);
   if (dtype == NORMOPS_F64)

@@ -298,6 +298,31 @@ TEST(calls_past_the_cache) {
   }
 }
 
+/* Lines make one run of blocks only where q, the scales and the zero points all continue. */
+TEST(short_blocks_with_any_gaps_and_values) {
+  generator random = seeded(20);
+  for (int i = 0; i < cases(200); i++) {
+    const scheme s = pick(&random, Q8_K);
+    const int64_t rows = between(&random, 1, 12), blocks = between(&random, 1, 19);
+    const int64_t cols = blocks * (s == Q8_0 || one_in(&random, 2) ? 32 : 16);
+    problem p = row_problem(RMS_NORM, NORMOPS_F32, rows, cols, true);
+    quantize(&p, s, blocks);
+    if (one_in(&random, 3))
+      set_strides(&p, Q, DIMS(cols + 32, 1));
+    for (role r = Q_SCALE; r <= Q_ZERO && has(&p, r); r++)
+      if (one_in(&random, 3))
+        set_strides(&p, r, DIMS(1, rows));
+    p.args.flags = s != Q8_0 && one_in(&random, 3) ? NORMOPS_GIVEN_SCALE : 0;
+    p.seed = draw(&random);
+    p.data = one_in(&random, 2) ? MIXED : NORMAL;
+    p.place = BEFORE_GUARD;
+    prepare(&p);
+    if (one_in(&random, 3))
+      put(&p, WEIGHT, 0, pick(&random, cols), NAN);
+    verify_and_release(&p);
+  }
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_zero_row),
@@ -318,6 +343,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(given_scales_broadcast_along_any_axes),
       cmocka_unit_test(round_before_weight_rounds_to_the_type_of_x),
       cmocka_unit_test(calls_past_the_cache),
+      cmocka_unit_test(short_blocks_with_any_gaps_and_values),
   };
   return RUN_ON_TIER(argc, argv, tests);
 }

@@ -6,7 +6,7 @@ static size_t gap_to_cache_line(const char *at) { return -(uintptr_t)at % CACHE_
 /* Points a copy of a tile at one of its lines and elements. */
 static void move_to(Tile *part, const Tile *tile, const Recipe *recipe, size_t real_size,
                     size_t line, size_t element) {
-  for (int op = OP_S; op <= OP_BIAS; op++) {
+  EACH_BIT (op, BIT(OP_S) | BIT(OP_Y) | PARAMETERS | BIT(OP_GATE)) {
     const size_t size =
         recipe->uniform && has_bit(PARAMETERS, op) ? 0 : dtype_size(recipe->type[op]);
     if (recipe->type[op])
@@ -65,8 +65,10 @@ static void write_in_two(const Kernels *kernels, const Kernel *kernel, const Til
 void normops_write_misaligned(const Kernels *kernels, const Kernel *kernel, const Tile *tile,
                               char *staging) {
   const size_t line_bytes = tile->length * dtype_size(kernel->recipe.type[OP_Y]);
-  if (tile->stream && line_bytes <= STAGING_BYTES &&
-      ((size_t)tile->stride[OP_Y] == line_bytes || tile->lines == 1))
+  if (kernel->recipe.operation >= ADD) /* these take only whole lines, and never stream */
+    kernel->run(tile);
+  else if (tile->stream && line_bytes <= STAGING_BYTES &&
+           ((size_t)tile->stride[OP_Y] == line_bytes || tile->lines == 1))
     write_staged(kernels, kernel, tile, staging);
   else
     write_in_two(kernels, kernel, tile);

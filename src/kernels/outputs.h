@@ -4,7 +4,9 @@
 
 #include "normalize/columns.h"
 #include "normalize/four_rows.h"
-#include "recipes.h"
+#include "stages/rotation.h"
+#include "stages/stage_recipes.h"
+#include "stages/unrounded.h"
 
 INLINE void write_tile(const Tile *tile, const Recipe *recipe) {
   ASSERT(tile->scales);
@@ -16,6 +18,10 @@ INLINE void write_tile(const Tile *tile, const Recipe *recipe) {
   /* A uniform weight's gradient is summed along each line, even where the rows lie across. */
   if (has(recipe, OP_DY) && (recipe->uniform || !recipe->across))
     write_gradient_lines(tile, recipe);
+  else if (recipe->operation >= ROTATE_HALVES)
+    rotate_lines(tile, recipe);
+  else if (recipe->operation == ADD)
+    write_unrounded(tile, recipe);
   else if (recipe->across)
     write_columns(tile, recipe);
   else
@@ -24,7 +30,9 @@ INLINE void write_tile(const Tile *tile, const Recipe *recipe) {
 
 #define DEFINE_OUTPUT(...) DEFINE_KERNEL(write_tile, __VA_ARGS__)
 OUTPUT_RECIPES(DEFINE_OUTPUT)
-const Kernel OWN(outputs)[] = {OUTPUT_RECIPES(LIST_KERNEL) END_OF_LIST};
+STAGED_OUTPUT_RECIPES(DEFINE_OUTPUT)
+const Kernel OWN(outputs)[] = {OUTPUT_RECIPES(LIST_KERNEL) STAGED_OUTPUT_RECIPES(LIST_KERNEL)
+                                   END_OF_LIST};
 
 GRADIENT_RECIPES(DEFINE_OUTPUT)
 const Kernel OWN(gradients)[] = {GRADIENT_RECIPES(LIST_KERNEL) END_OF_LIST};

@@ -2,9 +2,9 @@
 #ifndef NORMOPS_SUMS_H
 #define NORMOPS_SUMS_H
 
-#include "recipes.h"
 #include "reduce/across.h"
 #include "reduce/along.h"
+#include "stages/stage_recipes.h"
 
 INLINE void sum_tile(const Tile *tile, const Recipe *recipe) {
   ASSERT(tile->sums);
@@ -19,7 +19,8 @@ INLINE void sum_tile(const Tile *tile, const Recipe *recipe) {
 
 #define DEFINE_SUM(...) DEFINE_KERNEL(sum_tile, __VA_ARGS__)
 SUM_RECIPES(DEFINE_SUM)
-const Kernel OWN(sums)[] = {SUM_RECIPES(LIST_KERNEL) END_OF_LIST};
+STAGED_SUM_RECIPES(DEFINE_SUM)
+const Kernel OWN(sums)[] = {SUM_RECIPES(LIST_KERNEL) STAGED_SUM_RECIPES(LIST_KERNEL) END_OF_LIST};
 
 #define DEFINE_NARROW_SUM(...) DEFINE_KERNEL(sum_narrow, __VA_ARGS__)
 NARROW_SUM_RECIPES(DEFINE_NARROW_SUM)

@@ -70,9 +70,10 @@ void normops_list_stages(StageList *list, Pass *pass, unsigned stages, normops_d
     const int second = second_operand(wanted.operation);
     wanted.type[OP_S] = (uint8_t)(list->count ? real : from);
     wanted.type[OP_Y] = (uint8_t)(stages >> stage == 1 ? to : real);
-    EACH_BIT (op, stage_table[stage].operands) { /* a rotation takes both tables in one type */
-      const bool differs = wanted.type[second] && wanted.type[second] != call->type[op];
-      wanted.type[second] = differs ? (uint8_t)real : call->type[op];
+    if (BIT(stage) & ROTARY) /* the list has it only for tables of reals */
+      wanted.type[TILE_SIN] = (uint8_t)real;
+    EACH_BIT (op, stage_table[stage].operands) {
+      wanted.type[second] = call->type[op];
       wanted.uniform = wanted.operation == ADD && has_bit(pass->route.constant, op);
     }
     const Kernel *kernel = choose(pass, STAGES, &wanted);

@@ -25,22 +25,48 @@ INLINE void add_addends(Recipe *recipe, const Call *call) {
   recipe->type[OP_RESIDUAL] = call->type[OP_RESIDUAL];
 }
 
-/* The direct kernels have one stage: a residual whose sum is stored. */
+/* A direct sum's stages are a residual and the input bias before it, and s has a tensor. */
 INLINE const Kernel *find_direct_sum(const Call *call, const Kernels *kernels) {
-  if (call->stages & BEFORE_NORM & ~BIT(RESIDUAL) || !keeps_s(call) ||
-      has_flag(call, NORMOPS_GIVEN_STATS) || call->cols > TERMS_PER_CHUNK * kernels->lanes ||
-      !lie_as_rows(call, BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL)))
+  const unsigned operands = BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL) | BIT(OP_INPUT_BIAS);
+  if (call->stages & BEFORE_NORM & ~(BIT(INPUT_BIAS) | BIT(RESIDUAL)) ||
+      call->s_storage == S_RECOMPUTED || has_flag(call, NORMOPS_GIVEN_STATS) ||
+      call->cols > TERMS_PER_CHUNK * kernels->lanes || !lie_as_rows(call, operands))
     return NULL;
-  Recipe recipe = {.type[OP_S] = call->type[OP_S], .mean = call->kind == NORMOPS_LAYER};
+  Recipe recipe = {
+      .type = {[OP_S] = call->type[OP_S], [TILE_INPUT_BIAS] = call->type[OP_INPUT_BIAS]},
+      .operation = keeps_s(call) ? CONVERT : ADD,
+      .mean = call->kind == NORMOPS_LAYER};
   add_addends(&recipe, call);
   return find_kernel(kernels->lists[SUMS], &recipe);
 }
 
+/* A direct output kernel can do one stage: one after the norm, or an add whose sum it stores. The
+ * call has no other, as a small call's kernels share a tile, and stages share its places. */
+INLINE bool add_direct_stage(Recipe *recipe, const Call *call) {
+  if (!call->stages || call->stages & (call->stages - 1) || has_stage(call, QUANTIZE))
+    return false;
+  const Stage stage = (Stage)__builtin_ctz(call->stages);
+  recipe->operation = (uint8_t)operation_of(stage, call->flags);
+  if (stage == RESIDUAL) {
+    add_addends(recipe, call);
+  } else if (call->stages & ROTARY) {
+    recipe->type[TILE_COS] = call->type[OP_COS];
+    recipe->type[TILE_SIN] = call->type[OP_SIN];
+  } else if (call->stages & AFTER_NORM) {
+    recipe->type[OP_GATE] = call->type[OP_GATE];
+  } else {
+    return false;
+  }
+  return lie_as_rows(call, BIT(OP_X) | stage_table[stage].operands);
+}
+
 INLINE const Kernel *find_direct_output(const Call *call, const Kernels *kernels) {
-  if (call->stages & AFTER_NORM || !keeps_s(call) || !takes(call, OP_Y) ||
+  if (call->s_storage == S_RECOMPUTED || !takes(call, OP_Y) ||
       has_flag(call, NORMOPS_GIVEN_STATS) || !lie_as_rows(call, BIT(OP_S) | BIT(OP_Y) | PARAMETERS))
     return NULL;
   Recipe recipe = {.type = {[OP_S] = call->type[OP_S], [OP_Y] = call->type[OP_Y]}};
+  if (RARELY(call->stages & AFTER_NORM || !keeps_s(call)) && !add_direct_stage(&recipe, call))
+    return NULL;
   add_output_options(&recipe, call);
   return find_kernel(kernels->lists[OUTPUTS], &recipe);
 }

@@ -1,10 +1,21 @@
 /* Plans forward's last pass, which writes y and q. */
 #include "pass_kinds.h"
 
+/* An output kernel that also does the call's activation or gate, if there is one. */
+static const Kernel *find_staged_output(const Pass *pass, Recipe wanted, unsigned after) {
+  const Call *call = pass->call;
+  if (after != BIT(ACTIVATION) && after != BIT(GATE_AFTER))
+    return NULL;
+  Recipe recipe = choose(pass, OUTPUTS, &wanted)->recipe;
+  recipe.operation = (uint8_t)operation_of((Stage)__builtin_ctz(after), call->flags);
+  recipe.type[OP_GATE] = call->type[OP_GATE];
+  return find_kernel(pass->kernels->lists[OUTPUTS], &recipe);
+}
+
 static void choose_output_kernels(Pass *pass, const RowPlan *plan, normops_dtype s_type) {
   const Call *call = pass->call;
   const normops_dtype real = pass->kernels->real;
-  const unsigned after = call->stages & AFTER_NORM & ~BIT(QUANTIZE);
+  unsigned after = call->stages & AFTER_NORM & ~BIT(QUANTIZE);
   const bool may_write_y = takes(call, OP_Y) && !pass->quantizes && lies_in_lines(pass, OP_Y);
   const normops_dtype y_type = may_write_y ? call->type[OP_Y] : real;
   Recipe wanted = {.across = pass->route.across,
@@ -12,8 +23,14 @@ static void choose_output_kernels(Pass *pass, const RowPlan *plan, normops_dtype
   add_output_options(&wanted, call);
   wanted.uniform &= (call->present & PARAMETERS) || wanted.mean;
   wanted.type[OP_S] = (uint8_t)s_type;
-  wanted.type[OP_Y] = (uint8_t)(after ? real : y_type);
-  pass->kernel = choose(pass, OUTPUTS, &wanted);
+  wanted.type[OP_Y] = (uint8_t)y_type;
+  pass->kernel = find_staged_output(pass, wanted, after);
+  if (pass->kernel) {
+    after = 0;
+  } else {
+    wanted.type[OP_Y] = (uint8_t)(after ? real : y_type);
+    pass->kernel = choose(pass, OUTPUTS, &wanted);
+  }
   normops_access_inputs(pass);
   normops_list_stages(&pass->after, pass, after, real, y_type);
   access_result(pass, after ? pass->after.kernels[pass->after.count - 1] : pass->kernel,

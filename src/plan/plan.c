@@ -3,7 +3,8 @@
 
 static const Pipeline *find_pipeline(const Plan *plan) {
   const RowPlan *rows = &plan->ordinary;
-  if (!rows->tuning.pipeline.lag || !plan->direct.sum || !plan->direct.output)
+  if (!rows->tuning.pipeline.lag || !plan->direct.sum || !plan->direct.output ||
+      rows->call->stages & ~BIT(RESIDUAL) || !keeps_s(rows->call))
     return NULL;
   Recipe recipe = plan->direct.output->recipe;
   add_addends(&recipe, rows->call);

@@ -2,6 +2,22 @@
 #include "direct.h"
 #include "steps.h"
 
+static void put_in_tile(Tile *tile, int place, const Call *call, char *const *data, int op) {
+  set_operand(tile, place, (Lines){data[op], call->axes[0].stride[op]});
+}
+
+void normops_add_stage_operands(Tile *tile, const Call *call, char *const *data) {
+  if (has_stage(call, INPUT_BIAS)) {
+    put_in_tile(tile, TILE_INPUT_BIAS, call, data, OP_INPUT_BIAS);
+  } else if (has_stage(call, GATE_AFTER)) {
+    put_in_tile(tile, OP_GATE, call, data, OP_GATE);
+  } else if (call->stages & ROTARY && !(call->stages & BEFORE_NORM)) {
+    put_in_tile(tile, TILE_COS, call, data, OP_COS);
+    put_in_tile(tile, TILE_SIN, call, data, OP_SIN);
+    tile->pairs = call->rotary_pairs;
+  }
+}
+
 void normops_run_pipeline(Batch *batch) {
   const Call *call = batch->call;
   const RowPlan *plan = batch->row_plan;

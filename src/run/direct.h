@@ -4,6 +4,9 @@
 
 #include "batch.h"
 
+/* Those that the call's direct kernels may take, beside the residual. */
+void normops_add_stage_operands(Tile *tile, const Call *call, char *const *data);
+
 INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t rows,
                          char *planes) {
   UNROLLED
@@ -11,6 +14,8 @@ INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t
     tile->data[op] = data[op];
     tile->stride[op] = call->axes[0].stride[op];
   }
+  if (RARELY(call->stages & ~BIT(RESIDUAL)))
+    normops_add_stage_operands(tile, call, data);
   tile->lines = rows;
   tile->length = call->cols;
   tile->scales = planes;

@@ -1,5 +1,5 @@
-/* Encodes scaled floats as bytes. The caller ensures that no value is a NaN, and that only rounding
- * can take one past the format's limit. */
+/* Encodes scaled floats as bytes. An encoder needs a value that is no NaN, and that only rounding
+ * can take past the format's limit. */
 #ifndef NORMOPS_FORMATS_ENCODE_H
 #define NORMOPS_FORMATS_ENCODE_H
 
@@ -35,15 +35,35 @@ typedef struct {
   reg factor;
   const Code *code;
   int32_t zero;
+  /* If `probe` is set, values are first brought within -limit and limit, and may be NaNs. It
+   * collects their sum, which is a NaN if the codes are of no use. */
+  reg limit, *probe;
 } Encoding;
 
-INLINE void encode_step(char *to, const float *values, Encoding encoding) {
+/* The first half of a step takes one encoding, and the second another. */
+INLINE void encode_step(char *to, const float *values, Encoding first, Encoding second) {
+  reg step[STEP_REGS];
   ints codes[STEP_REGS];
   EACH_PART (STEP_REGS) {
-    const reg value = load_reals(values + part * REG_LANES);
-    codes[part] = encoding.code->encode(value, encoding.factor, encoding.zero);
+    const Encoding own = part < STEP_REGS / 2 ? first : second;
+    step[part] = load_reals(values + part * REG_LANES);
+    if (own.probe)
+      step[part] = reg_max(-own.limit, reg_min(own.limit, step[part]));
+    codes[part] = own.code->encode(step[part], own.factor, own.zero);
   }
+  if (first.probe)
+    *first.probe += fold_by_halves(step, STEP_REGS);
   ints_store_bytes(to, codes);
+}
+
+OUT_OF_LINE void scatter_bytes(char *to, ptrdiff_t stride, const char *bytes, size_t count) {
+  if (stride == 1) {
+    memcpy(to, bytes, count);
+    return;
+  }
+  ROLLED
+  for (size_t i = 0; i < count; i++)
+    to[(ptrdiff_t)i * stride] = bytes[i];
 }
 
 /* Encodes `count` values. It may read up to a step past them, and discards those results. */
@@ -51,18 +71,22 @@ INLINE void encode(char *to, ptrdiff_t stride, const float *values, size_t count
                    Encoding encoding) {
   size_t at = 0;
   for (; stride == 1 && at + STEP <= count; at += STEP)
-    encode_step(to + at, values + at, encoding);
+    encode_step(to + at, values + at, encoding, encoding);
+  ROLLED
   for (; at < count; at += STEP) {
     char bytes[STEP];
-    encode_step(bytes, values + at, encoding);
-    if (stride == 1 && STEP > 32 && count - at == 32)
-      memcpy(to + at, bytes, 32);
-    else if (stride == 1)
-      memcpy(to + at, bytes, count - at);
-    else
-      for (size_t i = at; i < smaller(count, at + STEP); i++)
-        to[(ptrdiff_t)i * stride] = bytes[i - at];
+    encode_step(bytes, values + at, encoding, encoding);
+    scatter_bytes(to + (ptrdiff_t)at * stride, stride, bytes, smaller(count - at, STEP));
   }
+}
+
+/* Two blocks of half a step each. */
+INLINE void encode_two(char *to, ptrdiff_t distance, const float *values, Encoding first,
+                       Encoding second) {
+  char bytes[STEP];
+  encode_step(bytes, values, first, second);
+  memcpy(to, bytes, STEP / 2);
+  memcpy(to + distance, bytes + STEP / 2, STEP / 2);
 }
 
 #endif

@@ -12,7 +12,8 @@ enum { PAIR = 2 * REG_LANES };
 INLINE bool takes_four_rows(const Tile *tile, const Recipe *recipe) {
   const normops_dtype dtype = recipe->type[OP_S];
   if (dtype != recipe->type[OP_Y] || LINE_REGS > 1 || IN_DOUBLE || recipe->uniform ||
-      recipe->rounding == ANY_ROUNDING || tile->lines < FOUR_ROWS || tile->recentred)
+      recipe->operation || recipe->rounding == ANY_ROUNDING || tile->lines < FOUR_ROWS ||
+      tile->recentred)
     return false;
   if (!has(recipe, OP_WEIGHT))
     return dtype == NORMOPS_BF16 && tile->length < (size_t)MIN_BLOCKED_TERMS * LANES;

@@ -2,7 +2,7 @@
 #ifndef NORMOPS_NORMALIZE_OUTPUT_H
 #define NORMOPS_NORMALIZE_OUTPUT_H
 
-#include "kernels/line.h"
+#include "kernels/stages/operation.h"
 
 /* What one register of y is made from, beside s. */
 typedef struct {
@@ -67,7 +67,7 @@ INLINE reg weight_at(const Source *source, const Recipe *recipe, Position positi
   return recipe->offset ? weight + source->offset : weight;
 }
 
-INLINE reg y_of(const Source *source, const Recipe *recipe, reg d, Position position) {
+INLINE reg v_of(const Source *source, const Recipe *recipe, reg d, Position position) {
   reg z = z_of(d, recipe, &source->row);
   if (recipe->rounding)
     z = rounded(z, recipe, recipe->rounding == ANY_ROUNDING ? source->rounding : recipe->rounding);
@@ -79,6 +79,15 @@ INLINE reg y_of(const Source *source, const Recipe *recipe, reg d, Position posi
   return affine(z, w,
                 recipe->uniform || recipe->across ? source->bias
                                                   : load(&source->line, recipe, OP_BIAS, position));
+}
+
+/* A few recipes have an activation or a gate, which spares that stage a trip through L1. */
+INLINE reg y_of(const Source *source, const Recipe *recipe, reg d, Position position) {
+  const reg v = v_of(source, recipe, d, position);
+  if (!has_activation(recipe->operation))
+    return v;
+  return apply(recipe->operation, v,
+               has(recipe, OP_GATE) ? load(&source->line, recipe, OP_GATE, position) : v);
 }
 
 INLINE reg y_at(const Source *source, const Recipe *recipe, size_t at, size_t count,
@@ -121,6 +130,8 @@ INLINE void write_line(const Source *source, const Tile *tile, const Recipe *rec
     if (RARELY(ahead)) {
       const size_t here = opaque(at);
       prefetch(line, recipe, OP_S, here, width, ahead);
+      if (has(recipe, OP_GATE))
+        prefetch(line, recipe, OP_GATE, here, width, ahead);
       if (HAS_STREAMING && tile->stream) {
         store_step(line, recipe, here, step, regs, true);
         continue;

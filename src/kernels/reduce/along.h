@@ -23,6 +23,12 @@ INLINE bool rounds_go_in_pairs(const Recipe *recipe) {
 
 #if !IN_DOUBLE
 INLINE void take_pair(Sums *into, const Line *line, const Recipe *recipe, size_t at) {
+  if (leaves_s_unrounded(recipe)) {
+    EACH_PART (2)
+      add_moments(&into[part], recipe,
+                  x_plus_residual(line, recipe, position_of_part(at, part, true)));
+    return;
+  }
   words s;
   if (has(recipe, OP_X)) {
     s = floats_pack_bf16(x_plus_residual(line, recipe, position_of_part(at, 0, true)),
@@ -178,6 +184,7 @@ INLINE void sum_along(const Tile *tile, const Recipe *recipe) {
   ASSERT(tile->length <= (size_t)TERMS_PER_CHUNK * LANES);
   const size_t width = sides_for(recipe) * REG_LANES, line_bytes = sum_count(recipe) * CACHE_LINE;
   const bool takes_four_rows = (int)LINE_REGS <= FOUR_ROWS && HAS_F16 && !recipe->recentred &&
+                               !recipe->operation && !has(recipe, TILE_INPUT_BIAS) &&
                                tile->length <= MAX_SHORT && tile->lines >= FOUR_ROWS &&
                                !tile->resume;
   size_t index = takes_four_rows ? sum_short_lines(tile, recipe) : 0;

@@ -42,9 +42,15 @@ INLINE void store_sums(char *to, size_t distance, const Recipe *recipe, Sums sum
   }
 }
 
+/* Whether a fused add leaves s unrounded, and for the last pass to store. */
+INLINE bool leaves_s_unrounded(const Recipe *recipe) { return recipe->operation == ADD; }
+
 INLINE reg x_plus_residual(const Line *line, const Recipe *recipe, Position position) {
-  return ready_for(recipe, OP_S,
-                   load(line, recipe, OP_X, position) + load(line, recipe, OP_RESIDUAL, position));
+  reg x = load(line, recipe, OP_X, position);
+  if (has(recipe, TILE_INPUT_BIAS))
+    x += load(line, recipe, TILE_INPUT_BIAS, position);
+  const reg s = x + load(line, recipe, OP_RESIDUAL, position);
+  return leaves_s_unrounded(recipe) ? s : ready_for(recipe, OP_S, s);
 }
 
 /* A fused add stores s on the way, and goes on with it as it was stored. */
@@ -53,6 +59,8 @@ INLINE reg read_s(const Line *line, const Recipe *recipe, size_t at, size_t coun
     return load(line, recipe, OP_S, position_at(at, count));
   const normops_dtype dtype = recipe->type[OP_S];
   const reg s = x_plus_residual(line, recipe, position_at(at, count));
+  if (leaves_s_unrounded(recipe))
+    return s;
   reg_store_last(address(line, recipe, OP_S, at), dtype, s, count);
   return dtype == NORMOPS_REAL ? s : reg_round(s, dtype);
 }

@@ -2,34 +2,8 @@
 #ifndef NORMOPS_STAGES_STAGE_H
 #define NORMOPS_STAGES_STAGE_H
 
-#include "activation.h"
+#include "operation.h"
 #include "rotation.h"
-
-#define APPLY_ACTIVATION(NAME, function, t, u)                                                     \
-  case APPLY_##NAME:                                                                               \
-    return function(t);                                                                            \
-  case MULTIPLY_BY_##NAME:                                                                         \
-    return (t)*function(u);
-
-INLINE reg apply(Operation operation, reg t, reg u) {
-  switch (operation) {
-    EACH_ACTIVATION(APPLY_ACTIVATION, t, u)
-  case MULTIPLY:
-    return t * u;
-  case ADD:
-  case ADD_OFFSET:
-    return t + u;
-  case CONVERT:
-  case ROTATE_HALVES:
-  case ROTATE_ADJACENT:
-    break;
-  }
-  return t;
-}
-
-INLINE bool has_activation(Operation operation) {
-  return operation != CONVERT && operation != MULTIPLY && operation < ADD;
-}
 
 /* For double lanes that redo a hard row, whose s must have the bits that float lanes gave it.
  * Replaces the first of the two operands by the result. */
@@ -58,9 +32,14 @@ INLINE reg stage_at(const Tile *tile, const Line *line, const Recipe *recipe, re
   return apply(operation, s, other);
 }
 
+/* An activation is long, so it is unrolled only where speed matters most. */
+INLINE bool takes_steps(const Recipe *recipe) {
+  return !has_activation(recipe->operation) || (!IN_DOUBLE && REG_LANES > 1);
+}
+
 INLINE void run_elementwise(const Tile *tile, const Recipe *recipe) {
   const size_t regs = HAS_F16 ? STEP_REGS : 2, width = regs * REG_LANES;
-  const size_t length = tile->length, steps = round_down(length, width);
+  const size_t length = tile->length, steps = takes_steps(recipe) ? round_down(length, width) : 0;
   const uintptr_t ahead = tile->ahead;
   Line line = line_of(tile, recipe, 0);
   for (size_t lines = tile->lines; lines > 0; lines--, next_line(&line, recipe, tile)) {
@@ -87,7 +66,7 @@ INLINE void run_elementwise(const Tile *tile, const Recipe *recipe) {
 
 INLINE void run_stage(const Tile *tile, const Recipe *recipe) {
   if (recipe->operation >= ROTATE_HALVES)
-    run_rotation(tile, recipe);
+    rotate_lines(tile, recipe);
   else
     run_elementwise(tile, recipe);
 }
