@@ -13,7 +13,7 @@ pub(crate) mod sealed {
 /// What a tensor's slice may hold: a [`Float`], or a quantized type or block.
 pub trait Element: sealed::Format + Copy + Default + Send + Sync {}
 
-/// `f32`, `f64`, [`F16`] or [`Bf16`].
+/// `f32`, `f64`, [`F16`] or [`Bf16`]; with the feature `half`, also that crate's `f16` and `bf16`.
 pub trait Float: Element {}
 
 macro_rules! elements {
@@ -41,6 +41,16 @@ impl Float for f32 {}
 impl Float for f64 {}
 impl Float for F16 {}
 impl Float for Bf16 {}
+
+#[cfg(feature = "half")]
+elements! {
+    half::f16: NORMOPS_F16, 1;
+    half::bf16: NORMOPS_BF16, 1;
+}
+#[cfg(feature = "half")]
+impl Float for half::f16 {}
+#[cfg(feature = "half")]
+impl Float for half::bf16 {}
 
 /// The bits of an IEEE binary16. `==` compares the bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

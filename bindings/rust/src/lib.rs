@@ -7,6 +7,7 @@ mod error;
 mod executor;
 mod grads;
 mod norm;
+mod parts;
 mod rows;
 pub mod sys;
 mod tensor;
@@ -16,6 +17,7 @@ pub use error::{Error, ErrorKind};
 pub use executor::{Executor, Threads};
 pub use grads::Grads;
 pub use norm::{Activation, Kind, Norm};
+pub use parts::{Part, Parts};
 pub use rows::{fused_add_rms_norm, l2_norm, layer_norm, rms_norm};
 pub use tensor::{Tensor, TensorMut};
 
@@ -36,10 +38,17 @@ pub fn isa() -> &'static str {
 }
 
 /// Switches the whole process to a tier, for tests and benchmarks. `None` restores the first one.
+/// It is refused while any [`Part`] of a call is alive.
 pub fn set_isa(name: Option<&str>) -> Result<(), Error> {
     let name = name.map(CString::new).transpose();
     let name = name.map_err(|_| Error::invalid("name has a NUL byte"))?;
     let pointer = name.as_deref().map_or(std::ptr::null(), CStr::as_ptr);
+    let calls_in_parts = parts::calls_in_parts();
+    if *calls_in_parts > 0 {
+        return Err(Error::invalid(
+            "the tier cannot change while a call has parts",
+        ));
+    }
     // SAFETY: the pointer is null or a string that outlives the call.
     error::check(unsafe { sys::normops_set_isa(pointer) })
 }

@@ -4,7 +4,7 @@ use crate::error::{check, Error};
 use crate::executor::{lend, Executor, Threads};
 use crate::sys::{self, normops_tensor, NORMOPS_MAX_DIMS};
 use crate::tensor::{pointer, Tensor, TensorMut};
-use crate::Grads;
+use crate::{Grads, Parts};
 
 /// What a row is divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -270,6 +270,27 @@ impl<'a> Norm<'a> {
             // SAFETY: every view lies within a borrowed slice, exclusively so if it is written.
             unsafe { sys::normops_forward(args) }
         })
+    }
+
+    /// Cuts [`forward`](Self::forward) into `count` parts, for threads that you already have. They
+    /// may run in any order or at once, ignore the executor, and together write every output.
+    ///
+    /// The outputs stay borrowed until the last part is gone:
+    ///
+    /// ```compile_fail,E0503
+    /// # use normops::{Kind, Norm, TensorMut};
+    /// let mut data = [1.0f32, 2.0];
+    /// let mut norm = Norm::in_place(Kind::Rms, TensorMut::vector(&mut data), 0.0);
+    /// let part = norm.parts(1).unwrap().next().unwrap();
+    /// let first = data[0];
+    /// part.run();
+    /// ```
+    pub fn parts(&mut self, count: usize) -> Result<Parts<'_>, Error> {
+        if count == 0 {
+            return Err(Error::invalid("count is 0; a call has at least one part"));
+        }
+        // SAFETY: the views are as in `forward`, and the parts borrow this norm exclusively.
+        Ok(unsafe { Parts::new(self.args()?, count) })
     }
 
     /// Writes the gradients, and none of this norm's own outputs. After a fused add, x must be the

@@ -6,7 +6,7 @@ use std::mem::{align_of, size_of, MaybeUninit};
 use std::os::raw::{c_char, c_void};
 use std::process::{Command, Stdio};
 
-const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../include");
+const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/native/include");
 
 /// A Rust type's spelling in C.
 trait InC {
