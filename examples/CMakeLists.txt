@@ -8,7 +8,7 @@ find_package(normops 1.1 REQUIRED)
 find_package(dlpack REQUIRED)
 find_package(Threads REQUIRED)
 
-add_executable(demo demo.c)
+add_executable(demo demo.c plain_loop.c)
 target_link_libraries(demo PRIVATE normops::normops m)
 add_test(NAME demo COMMAND demo)
 

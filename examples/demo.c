@@ -1,6 +1,7 @@
-/* Runs each norm in each type, and prints its error against a double reference and its speed. */
+/* Runs each norm in each type. Prints its error against a double reference, and its speed beside a
+ * plain loop and a copy of the same bytes. Build it together with plain_loop.c. */
+#include "plain_loop.h"
 #include <math.h>
-#include <normops.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -8,7 +9,6 @@
 enum { ROWS = 16, COLS = 4096, COUNT = ROWS * COLS };
 static const double EPS = 1e-5;
 
-typedef enum { RMS, FUSED_ADD_RMS, LAYER, L2, NORM_COUNT } norm;
 static const char *const NORM_NAMES[] = {"rms", "fused add + rms", "layer", "l2"};
 
 typedef struct {
@@ -70,6 +70,26 @@ static normops_status call(norm op, normops_dtype dtype) {
   }
 }
 
+typedef enum { OURS, PLAIN_LOOP, COPY, CONTENDERS } contender;
+
+/* Returns false if the contender lacks the type. */
+static bool run(contender who, norm op, const format *type) {
+  /* The compiler must not see that a copy is repeated. */
+  void *(*volatile const copy)(void *, const void *, size_t) = memcpy;
+  if (who == PLAIN_LOOP)
+    return run_plain_loop(
+        &(job){op, type->dtype, ROWS, COLS, &x, &residual, &weight, &bias, &y, (float)EPS});
+  if (who == COPY) {
+    copy(&y, &x, (size_t)(COUNT * type->bits / 8));
+    if (op == FUSED_ADD_RMS)
+      copy(&x, &residual, (size_t)(COUNT * type->bits / 8));
+  } else if (call(op, type->dtype) != NORMOPS_OK) {
+    fprintf(stderr, "normops: %s\n", normops_last_error());
+    exit(EXIT_FAILURE);
+  }
+  return true;
+}
+
 static void reference_row(norm op, const format *type, int start) {
   double *row = expected + start, mean = 0, squares = 0;
   for (int i = 0; i < COLS; i++) {
@@ -86,13 +106,11 @@ static void reference_row(norm op, const format *type, int start) {
 }
 
 /* The largest difference from the reference, as a share of the largest output. */
-static double measure_error(norm op, const format *type) {
+static double measure_error(contender who, norm op, const format *type) {
   for (int start = 0; start < COUNT; start += COLS)
     reference_row(op, type, start);
-  if (call(op, type->dtype) != NORMOPS_OK) {
-    fprintf(stderr, "normops: %s\n", normops_last_error());
-    exit(EXIT_FAILURE);
-  }
+  if (!run(who, op, type))
+    return INFINITY;
   double worst = 0, largest = 0;
   for (int i = 0; i < COUNT; i++) {
     worst = fmax(worst, fabs(get(type, op == FUSED_ADD_RMS ? &x : &y, i) - expected[i]));
@@ -101,44 +119,59 @@ static double measure_error(norm op, const format *type) {
   return worst / largest;
 }
 
-static double seconds_per_call(norm op, const format *type) {
-  enum { BATCH = 100 }; /* reading the clock costs a good part of a call */
-  clock_t ticks = 0;
-  int calls = 0;
-  for (; ticks < CLOCKS_PER_SEC / 10; calls += BATCH) {
-    fill(type, &residual); /* or the fused add would grow it until it overflows */
-    const clock_t start = clock();
-    for (int i = 0; i < BATCH; i++)
-      call(op, type->dtype);
-    ticks += clock() - start;
+/* The contenders take turns, and each one's best counts, so that a busy moment harms none. */
+static void time_in_turns(norm op, const format *type, double seconds[CONTENDERS]) {
+  enum { TURNS = 8, CALLS = 25 };
+  for (int turn = 0; turn < TURNS; turn++) {
+    for (contender who = OURS; who < CONTENDERS; who++) {
+      fill(type, &residual); /* or the fused add would grow it until it overflows */
+      run(who, op, type);
+      int calls = 0;
+      const clock_t start = clock();
+      for (; clock() - start < CLOCKS_PER_SEC / 500; calls += CALLS)
+        for (int i = 0; i < CALLS; i++)
+          run(who, op, type);
+      const double time = (double)(clock() - start) / CLOCKS_PER_SEC / (calls ? calls : 1);
+      seconds[who] = turn == 0 || (calls && time < seconds[who]) ? time : seconds[who];
+    }
   }
-  return (double)ticks / CLOCKS_PER_SEC / calls;
+}
+
+/* Returns whether our result is right. A plain loop counts only if its own is nearly so. */
+static bool report(norm op, const format *type) {
+  buffer *const inputs[] = {&x, &residual, &weight, &bias};
+  for (size_t i = 0; i < sizeof inputs / sizeof(buffer *); i++)
+    fill(type, inputs[i]);
+  const double allowed = ldexp(1, -type->fraction_bits) + ldexp(1, -20);
+  const double error = measure_error(OURS, op, type);
+  const bool has_loop = measure_error(PLAIN_LOOP, op, type) <= 4 * allowed + 1e-4;
+  double seconds[CONTENDERS];
+  time_in_turns(op, type, seconds);
+  const double bytes = (op == FUSED_ADD_RMS ? 4.0 : 2.0) * COUNT * type->bits / 8;
+  printf("%-16s %-5s %9.1e %9.1f %8.1f", NORM_NAMES[op], type->name, error, seconds[OURS] * 1e6,
+         bytes / seconds[OURS] / 1e9);
+  if (has_loop)
+    printf(" %10.2fx", seconds[PLAIN_LOOP] / seconds[OURS]);
+  else
+    printf(" %11s", "-");
+  printf(" %10.2fx%s\n", seconds[COPY] / seconds[OURS], error <= allowed ? "" : "  WRONG");
+  return error <= allowed;
 }
 
 int main(void) {
-  int status = EXIT_SUCCESS;
+  bool is_right = true;
   printf("normops %s, tier %s, %d x %d on one thread\n\n", normops_version(), normops_isa(), ROWS,
          COLS);
-  printf("%-16s %-5s %9s %9s %8s\n", "norm", "type", "error", "us/call", "GB/s");
-  for (norm op = RMS; op < NORM_COUNT; op++) {
-    for (size_t i = 0; i < sizeof FORMATS / sizeof *FORMATS; i++) {
-      const format *type = &FORMATS[i];
-      fill(type, &x);
-      fill(type, &residual);
-      fill(type, &weight);
-      fill(type, &bias);
-      const double error = measure_error(op, type);
-      const double seconds = seconds_per_call(op, type);
-      const double bytes = (op == FUSED_ADD_RMS ? 4.0 : 2.0) * COUNT * type->bits / 8;
-      const int wrong = error > ldexp(1, -type->fraction_bits) + ldexp(1, -20);
-      printf("%-16s %-5s %9.1e %9.1f %8.1f%s\n", NORM_NAMES[op], type->name, error, seconds * 1e6,
-             bytes / seconds / 1e9, wrong ? "  WRONG" : "");
-      if (wrong)
-        status = EXIT_FAILURE;
-    }
-  }
+  printf("%-16s %-5s %9s %9s %8s %11s %11s\n", "norm", "type", "error", "us/call", "GB/s",
+         "over loop", "over copy");
+  for (norm op = RMS; op < NORM_COUNT; op++)
+    for (size_t i = 0; i < sizeof FORMATS / sizeof *FORMATS; i++)
+      is_right &= report(op, &FORMATS[i]);
   puts("\nerror: the largest difference from a double reference, over the largest output.\n"
        "Rounding a result to its type costs up to 6e-08 in fp32, 5e-04 in fp16 and 4e-03 in bf16.\n"
-       "GB/s: bytes read and written.");
-  return status;
+       "GB/s: bytes read and written.\n"
+       "over loop, over copy: the time of a plain C loop, or of memcpy, over ours. Above 1, ours "
+       "is\n"
+       "faster. The loop is your compiler's, and Clang's is often much faster than GCC's.");
+  return is_right ? EXIT_SUCCESS : EXIT_FAILURE;
 }
