@@ -70,11 +70,13 @@ configure_parent() {
 }
 
 # Builds $parent_library as the subproject of a parent that has hostile flags, where neither SIMDe
-# nor cpu_features can be found. FetchContent sees only what is committed.
+# nor cpu_features can be found. It has the tiers that qemu can run. FetchContent sees only what is
+# committed.
 # shellcheck disable=SC2034 # for the stages
 parent_library=$work/parent/_deps/normops-build/libnormops.so
 build_parent() {
-  configure_parent "$work/parent" -DNORMOPS_INSTALL=ON -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF
+  configure_parent "$work/parent" -DNORMOPS_INSTALL=ON -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF \
+    "-DNORMOPS_TIERS=sse4;avx2"
   build_targets "$work/parent" all
   ! grep -qE 'NORMOPS_USE_(SIMDE|CPU_FEATURES)' "$work/parent/compile_commands.json" ||
     fail "the parent's build found a dependency"
@@ -91,6 +93,11 @@ host_tiers() {
 # Prints the functions that the header declares.
 declared_functions() {
   sed -nE 's/^NORMOPS_API .*NORMOPS_CALL (normops_\w+)\(.*/\1/p' include/normops.h | sort
+}
+
+# Prints the symbols that a shared object exports.
+exported_functions() {
+  nm --dynamic --defined-only "$1" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort
 }
 
 project_version() { sed -nE 's/^#define NORMOPS_VERSION "(.*)"$/\1/p' src/platform/version.h; }

@@ -47,24 +47,28 @@ static void delete_key(Key key) {
 
 static _Atomic uintptr_t key_plus_one; /* 0 until the first message */
 
-static bool find_or_create_key(Key *key) {
-  uintptr_t known = key_plus_one;
-  if (!known) {
-    if (!create_key(key))
-      return false;
-    if (atomic_compare_exchange_strong(&key_plus_one, &known, (uintptr_t)*key + 1))
-      return true;
-    delete_key(*key); /* another thread was first */
-  }
-  *key = (Key)(known - 1);
-  return true;
-}
-
 /* A process has few keys, and may load the library many times. */
 __attribute__((destructor)) static void return_key(void) {
   const uintptr_t known = atomic_exchange(&key_plus_one, 0);
   if (known)
     delete_key((Key)(known - 1));
+}
+
+static bool find_or_create_key(Key *key) {
+  uintptr_t known = key_plus_one;
+  if (!known) {
+    if (!create_key(key))
+      return false;
+    if (atomic_compare_exchange_strong(&key_plus_one, &known, (uintptr_t)*key + 1)) {
+#ifdef _MSC_VER /* Microsoft's runtime need not run a DLL's destructors, but does run these */
+      (void)atexit(return_key);
+#endif
+      return true;
+    }
+    delete_key(*key); /* another thread was first */
+  }
+  *key = (Key)(known - 1);
+  return true;
 }
 
 static char *find_buffer(void) {

@@ -18,3 +18,9 @@ foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon)
   add_test(NAME backtrace.${tier} COMMAND test_backtrace ${tier})
   set_tests_properties(backtrace.${tier} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+
+# These two tests load the shared library.
+if(NOT normops IN_LIST normops_libraries)
+  set_tests_properties(host PROPERTIES DISABLED ON)
+  cmake_language(DEFER DIRECTORY .. CALL set_tests_properties loading PROPERTIES DISABLED ON)
+endif()

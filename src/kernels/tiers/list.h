@@ -56,6 +56,7 @@
 #elif JOIN_TIERS(&&, NORMOPS_TIERS)
 #define BUILT_TIERS (TIER_SET_scalar | (POSSIBLE_TIERS & JOIN_TIERS(|, NORMOPS_TIERS)))
 #else
+#define BUILT_TIERS 0
 #error "NORMOPS_TIERS takes names with commas between, such as sse4,avx2: see kernels/tiers/list.h"
 #endif
 
