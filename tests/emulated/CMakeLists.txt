@@ -23,3 +23,11 @@ target_link_options(emulated PRIVATE LINKER:--wrap=normops_detect_cpu
 
 add_suite(emulation normops_simde)
 add_dependencies(emulated test_emulation)
+
+# The test of every listed kernel links the static library, so it gets a copy with the emulated tiers.
+add_executable(emulated_test_kernels ../test_kernels.c cpu.c $<TARGET_OBJECTS:emulated_kernels>)
+set_target_properties(emulated_test_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(emulated_test_kernels PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(emulated_test_kernels PRIVATE test_support normops_static ${CMOCKA_LIBRARIES})
+target_link_options(emulated_test_kernels PRIVATE LINKER:--wrap=normops_detect_cpu)
+add_dependencies(emulated emulated_test_kernels)
