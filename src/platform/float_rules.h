@@ -13,14 +13,12 @@
 #ifdef __clang__
 /* Clang's other unsafe flags define no macro, and no pragma undoes all their effects. But it
  * refuses the first pragma here under any of them, on the CPUs for which it has that pragma. */
-#pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wignored-pragmas"
 #if __clang_major__ >= 13 && !defined(__FAST_MATH__)
 #pragma float_control(except, on, push) /* normops needs exact arithmetic: add -fno-fast-math */
 #pragma float_control(pop)
 #pragma clang fp reassociate(off)
 #endif
-#pragma clang diagnostic pop
 #pragma clang fp contract(off)
 #else
 #pragma GCC optimize("fp-contract=off", "no-unsafe-math-optimizations", "no-associative-math",     \
