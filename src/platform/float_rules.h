@@ -33,6 +33,9 @@
 #error "normops needs SSE2 arithmetic on x86: add -msse2"
 #else
 #pragma GCC target("sse2,fpmath=sse")
+/* GCC 12's immintrin.h would include two unused headers, whose _Float16 needs the flag. */
+#define __AVX512FP16INTRIN_H_INCLUDED
+#define __AVX512FP16VLINTRIN_H_INCLUDED
 #endif
 #elif defined(__s390__) && !defined(__clang__) && __GNUC__ >= 11
 #pragma GCC optimize("excess-precision=fast")
