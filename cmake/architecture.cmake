@@ -1,8 +1,8 @@
 # Sets NORMOPS_X86 and NORMOPS_WASM, and refuses what the build cannot serve.
 if(MSVC AND NOT CMAKE_C_COMPILER_ID MATCHES "Clang|LLVM"
    OR (CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 8)
-   OR (CMAKE_C_COMPILER_ID MATCHES "^(Apple)?Clang$" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 9))
-  message(FATAL_ERROR "normops needs GCC 8 or later, or Clang 9 or later. In place of MSVC, use "
+   OR (CMAKE_C_COMPILER_ID MATCHES "^(Apple)?Clang$" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 10))
+  message(FATAL_ERROR "normops needs GCC 8 or later, or Clang 10 or later. In place of MSVC, use "
           "clang-cl. This is ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}.")
 endif()
 if(CMAKE_OSX_ARCHITECTURES MATCHES ";")

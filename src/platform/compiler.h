@@ -3,12 +3,12 @@
 #ifndef NORMOPS_COMPILER_H
 #define NORMOPS_COMPILER_H
 
-#if defined(__clang__) ? __clang_major__ >= 9 : defined(__GNUC__) && __GNUC__ >= 8
+#if defined(__clang__) ? __clang_major__ >= 10 : defined(__GNUC__) && __GNUC__ >= 8
 #define COMPILER_IS_SUPPORTED 1
 #include "float_rules.h"
 #else
 #define COMPILER_IS_SUPPORTED 0
-#error "normops needs GCC 8 or later, or Clang 9 or later. In place of MSVC, use clang-cl."
+#error "normops needs GCC 8 or later, or Clang 10 or later. In place of MSVC, use clang-cl."
 #endif
 
 /* Outside the kernels, vector loads of fields that were just stored one by one would stall a short
