@@ -115,4 +115,9 @@ INLINE size_t opaque(size_t counter) {
   return counter;
 }
 
+/* GCC 8 warns about the size of a memcpy even in a branch that rules that size out. */
+#if !defined(__clang__) && __GNUC__ == 8
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#endif
+
 #endif
