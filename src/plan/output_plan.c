@@ -60,7 +60,7 @@ static void lay_out_output(Pass *pass, Grain grain) {
   if (pass->streams)
     reserve(&pass->layout, STAGING, STAGING_BYTES);
   if (pass->cuts_pairs) {
-    reserve(&pass->layout, HALVES, 2 * HALVES_PAIRS * pass->kernels->real_size);
+    reserve(&pass->layout, HALVES, pass->kernels->real_size * 2 * HALVES_PAIRS);
     reserve(&pass->layout, SPAN, SPAN_FLOATS * sizeof(float) + BLOCKS_SLACK);
     limits = (Limits){1, 1, HALVES_PAIRS, HALVES_PAIRS, true};
   }

@@ -33,11 +33,11 @@ static const Code int8_code = {encode_int8, 0}, e4m3_code = {encode_e4m3, 480};
 
 typedef struct {
   reg factor;
-  const Code *code;
-  int32_t zero;
   /* If `probe` is set, values are first brought within -limit and limit, and may be NaNs. It
    * collects their sum, which is a NaN if the codes are of no use. */
   reg limit, *probe;
+  const Code *code;
+  int32_t zero;
 } Encoding;
 
 /* The first half of a step takes one encoding, and the second another. */
