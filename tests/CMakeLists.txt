@@ -97,7 +97,8 @@ add_dependencies(test_loading normops)
 target_sources(test_loading PRIVATE suite/allocator.c)
 target_compile_definitions(test_loading PRIVATE
   LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}"
-  HAS_EVERY_TIER=$<NOT:$<BOOL:${NORMOPS_TIERS}>>)
+  $<$<BOOL:${normops_tiers}>:NORMOPS_TIERS=${normops_tiers}>)
+target_include_directories(test_loading PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 foreach(suite refusals fusion_refusals threads overlap_solver plan workspace grown_structs
               stack_guard early_constructor loading)

@@ -1,5 +1,6 @@
 /* The shared library through dlopen, which gives each test a copy that was never called. */
 #include "allocator.h"
+#include "kernels/tiers/list.h"
 #include "smoke.h"
 #include "suite.h"
 
@@ -85,48 +86,58 @@ TEST(the_last_error_belongs_to_its_thread_and_outlasts_a_success) {
 }
 
 /* This architecture's tiers, lowest first, and how many of them the compiler's runtime finds. */
-#if defined(__x86_64__)
-static const char *const tiers[] = {"scalar", "sse4", "avx2", "avx512", "avx512bf16"};
+#define NAME(tier) #tier,
+static const char *const tiers[] = {EACH_TIER(NAME)};
+#define BUILT(tier) IS_BUILT(tier),
+static const bool is_built[] = {EACH_TIER(BUILT)};
+
+#if defined(__x86_64__) || defined(__i386__)
 static size_t count_usable(void) {
+#if IS_BUILT(avx512bf16) /* older compilers do not know the name */
+  if (__builtin_cpu_supports("avx512bf16"))
+    return 5;
+#endif
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
-    return __builtin_cpu_supports("avx512bf16") ? 5 : 4;
+    return 4;
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     return 3;
   return __builtin_cpu_supports("sse4.1") ? 2 : 1;
 }
 #elif defined(__aarch64__)
-static const char *const tiers[] = {"scalar", "neon"};
 static size_t count_usable(void) { return 2; }
 #else
-static const char *const tiers[] = {"scalar"};
 static size_t count_usable(void) { return 1; }
 #endif
 
+static const char *best_up_to(size_t tier) {
+  while (tier >= count_usable() || !is_built[tier])
+    tier--;
+  return tiers[tier];
+}
+
 static void assert_choice(const char *cap, const char *expected) {
-  if (!HAS_EVERY_TIER)
-    skip();
   open_library(cap);
   assert_string_equal(SYMBOL(normops_isa)(), expected);
   for (size_t i = 0; i < COUNT(tiers); i++) { /* the cap does not bind normops_set_isa */
-    const bool usable = i < count_usable();
+    const bool usable = i < count_usable() && is_built[i];
     assert_int_equal(SYMBOL(normops_set_isa)(tiers[i]), usable ? NORMOPS_OK : NORMOPS_UNSUPPORTED);
-    assert_string_equal(SYMBOL(normops_isa)(), tiers[usable ? i : count_usable() - 1]);
+    assert_string_equal(SYMBOL(normops_isa)(), best_up_to(i));
   }
   assert_int_equal(SYMBOL(normops_set_isa)(NULL), NORMOPS_OK);
   assert_string_equal(SYMBOL(normops_isa)(), expected);
   close_library();
 }
 
-TEST(the_best_tier_is_chosen) { assert_choice(NULL, tiers[count_usable() - 1]); }
+TEST(the_best_tier_is_chosen) { assert_choice(NULL, best_up_to(COUNT(tiers) - 1)); }
 
 TEST(normops_isa_caps_the_choice) {
   for (size_t i = 0; i < COUNT(tiers); i++)
-    assert_choice(tiers[i], tiers[i < count_usable() ? i : count_usable() - 1]);
+    assert_choice(tiers[i], best_up_to(i));
 }
 
 TEST(an_unknown_normops_isa_is_ignored) {
-  assert_choice("avx9000", tiers[count_usable() - 1]);
-  assert_choice("", tiers[count_usable() - 1]);
+  assert_choice("avx9000", best_up_to(COUNT(tiers) - 1));
+  assert_choice("", best_up_to(COUNT(tiers) - 1));
 }
 
 int main(void) {
