@@ -60,13 +60,13 @@ add_suite(overlap_solver)
 target_sources(test_overlap_solver PRIVATE ${PROJECT_SOURCE_DIR}/src/api/overlap.c)
 
 # These see the library's private side.
-foreach(suite plan workspace kernels plan_kinds)
+foreach(suite plan workspace kernels plan_kinds short_calls)
   add_suite(${suite} test_support normops_static)
   target_include_directories(test_${suite} PRIVATE ${PROJECT_SOURCE_DIR}/src)
 endforeach()
 target_link_options(test_plan_kinds PRIVATE LINKER:--wrap=normops_plan_pass)
 # A name that ends in .TIER would be run on the emulated shared library, which these do not load.
-foreach(suite kernels plan_kinds)
+foreach(suite kernels plan_kinds short_calls)
   foreach(tier IN LISTS tiers)
     add_test(NAME ${suite}_on_${tier} COMMAND test_${suite} ${tier})
     set_tests_properties(${suite}_on_${tier} PROPERTIES SKIP_RETURN_CODE 77)

@@ -116,7 +116,7 @@ static problem stage_problem(const Recipe *recipe, normops_dtype real, dims shap
 }
 
 static problem problem_for(KernelList list, const Recipe *recipe, normops_dtype real) {
-  const dims shape = list == NARROW_SUMS ? DIMS(83, 5)
+  const dims shape = list == NARROW_SUMS ? DIMS(83, recipe->recentred ? 5 : 3)
                      : recipe->across    ? DIMS(19, 83)
                                          : DIMS(USUAL_LINES, USUAL_LENGTH);
   return list == STAGES ? stage_problem(recipe, real, shape)

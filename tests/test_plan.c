@@ -35,7 +35,11 @@ TEST(plain_rows_take_the_direct_kernels) {
     EACH_ROW (dtype, dtypes)
       for (operation op = RMS_NORM; op < OPERATIONS; op++) {
         const Plan *plan = plan_of(row_problem(op, *dtype, 1, 512, true), *caches);
-        EXPECT("one token", plan->path == SMALL && plan->ordinary.call->dense);
+        const bool has_row_kernels = plan->ordinary.kernels->row_kernels->run;
+        EXPECT("one token", plan->path == (has_row_kernels ? ROW_BY_ROW : SMALL));
+        EXPECT("one token", plan->ordinary.call->dense);
+        plan = plan_of(row_problem(op, *dtype, 1, 5120, true), *caches);
+        EXPECT("a wide token", (plan->path == ROW_BY_ROW) == has_row_kernels);
         plan = plan_of(row_problem(op, *dtype, 512, 256, true), *caches);
         EXPECT("a prompt", plan->direct.sum && plan->direct.output);
         EXPECT("a prompt", plan->path == (plan->direct.pipeline ? PIPELINE : DIRECT));
@@ -44,9 +48,17 @@ TEST(plain_rows_take_the_direct_kernels) {
       }
 }
 
+static problem weighted_heads(int64_t tokens) {
+  problem p = over("..N", DIMS(tokens, 4, 64));
+  p.args.kind = NORMOPS_RMS;
+  add_shaped(&p, WEIGHT, NORMOPS_F32, DIMS(1, 4, 64));
+  return p;
+}
+
 TEST(each_common_call_takes_its_path) {
   problem heads = with(over("..N", DIMS(4, 2, 64)), WEIGHT);
   heads.args.kind = NORMOPS_RMS;
+  const bool narrow = normops_kernels()->prefers.narrow_rows;
   const struct {
     const char *name;
     problem p;
@@ -54,10 +66,14 @@ TEST(each_common_call_takes_its_path) {
     bool sum, output; /* has a direct kernel */
   } table[] = {
       {"no rows", rms(0), EMPTY, false, false},
-      {"statistics", with(rms(1), RSTD), SMALL, true, true},
-      {"padded rows", strided(rms(2), X, DIMS(3072, 1)), SMALL, true, true},
-      {"y holds the sum", with(rms(1), RESIDUAL), SMALL, true, true},
+      {"statistics", with(rms(1), VARIANCE), SMALL, true, true},
+      {"padded rows", strided(rms(4), X, DIMS(3072, 1)), SMALL, true, true},
+      {"y holds the sum", with(rms(4), RESIDUAL), SMALL, true, true},
       {"heads of a wider buffer", strided(heads, X, DIMS(384, 64, 1)), DIRECT, true, true},
+      {"a weight for each head", weighted_heads(4), DIRECT, true, true},
+      {"the same for one token", weighted_heads(1), SMALL, true, true},
+      {"rows of 8", row_problem(LAYER_NORM, NORMOPS_F32, 4096, 8, true), narrow ? DIRECT : PASSES,
+       narrow, narrow},
       {"a gate", fused(rms(64), SIGMOID_GATE), PASSES, true, false},
       {"an activation", fused(rms(1), SILU_ALONE), PASSES, true, false},
       {"a gate first", fused(rms(64), SILU_GATE_FIRST), PASSES, false, true},
@@ -105,6 +121,7 @@ TEST(axes_are_sorted_and_merged) {
       {"NHWC groups", over(".N.N", DIMS(2, 49, 8, 4)), 2, 4, 8, 4},
       {"NCHW batch", over("N.NN", DIMS(8, 5, 7, 7)), 1, 3, 5, 49},
       {"extents of 1", over(".N.N", DIMS(1, 30, 1, 20)), 1, 2, 1, 600},
+      {"a few heads", weighted_heads(500), 2, 3, 500, 64},
       {"a short inner axis", over(".N.", DIMS(500, 3, 2)), 2, 3, 500, 3},
   };
   EACH_ROW (row, table) {
@@ -181,7 +198,8 @@ TEST(only_large_calls_prefetch_and_stream) {
     EACH_ROW (caches, machines) {
       const Tuning *tuning = &plan_of(row->p, *caches)->ordinary.tuning;
       EXPECT(row->name, tuning->past_cache == row->far);
-      EXPECT(row->name, tuning->stream == (row->stream && normops_kernels()->streams));
+      const bool too_slow = caches->streams_slowly && dtype_of(&row->p, X) == NORMOPS_F32;
+      EXPECT(row->name, tuning->stream == (row->stream && normops_kernels()->streams && !too_slow));
     }
 }
 
@@ -189,6 +207,10 @@ TEST(a_pipeline_streams_only_to_whole_cache_lines) {
   EACH_ROW (caches, machines) {
     problem p = rms(FAR_ROWS);
     const Plan *plan = plan_of(p, *caches);
+    if (caches->streams_slowly) { /* the same loop then only prefetches */
+      EXPECT("through the cache", !plan->ordinary.tuning.stream);
+      continue;
+    }
     EXPECT("aligned", plan->ordinary.tuning.pipeline.streams);
     EXPECT("aligned", (plan->path == PIPELINE) == has_pipeline(plan, true));
     plan = plan_of(strided(p, Y, DIMS(1025, 1)), *caches);

@@ -2,11 +2,9 @@
  * fails the test. */
 #include "plans.h"
 
-static const char *const path_names[] = {[EMPTY] = "EMPTY",
-                                         [SMALL] = "SMALL",
-                                         [DIRECT] = "DIRECT",
-                                         [PIPELINE] = "PIPELINE",
-                                         [PASSES] = "PASSES"};
+static const char *const path_names[] = {
+    [EMPTY] = "EMPTY",   [ROW_BY_ROW] = "ROW_BY_ROW", [SMALL] = "SMALL",
+    [DIRECT] = "DIRECT", [PIPELINE] = "PIPELINE",     [PASSES] = "PASSES"};
 static const char *const storage_names[] = {[S_IS_X] = "S_IS_X",
                                             [S_STORED] = "S_STORED",
                                             [S_RECOMPUTED] = "S_RECOMPUTED",
@@ -112,6 +110,7 @@ static void run_layouts(entry_point entry, normops_dtype dtype) {
 static void run_paths(normops_dtype dtype) {
   run_as_if(row_problem(RMS_NORM, dtype, 0, 64, true), NORMAL, 0);
   run_as_if(row_problem(RMS_NORM, dtype, 2, 64, true), NORMAL, 0);
+  run_as_if(row_problem(RMS_NORM, dtype, 8, 64, true), NORMAL, 0);
   for (size_t rows = 1 << 10; rows <= FAR_ELEMENTS / 256; rows *= 16) {
     problem p = row_problem(RMS_NORM, dtype, 20, 256, true);
     p.place = AFTER_GUARD;
@@ -155,6 +154,8 @@ static int report(unsigned missing, const char *const *names, bool in_double, co
 static int report_missing(bool in_double) {
   const Kernels *kernels = in_double ? normops_kernels()->in_double : normops_kernels();
   unsigned paths = (BIT(COUNT(path_names)) - 1) & ~BIT(PIPELINE);
+  if (!kernels->row_kernels->run)
+    paths &= ~BIT(ROW_BY_ROW);
   for (const Pipeline *pipeline = kernels->pipelines; pipeline->run; pipeline++)
     paths |= kernels->find_pipeline(&pipeline->recipe) ? BIT(PIPELINE) : 0;
   const unsigned storages = BIT(COUNT(storage_names)) - 1;

@@ -22,7 +22,7 @@ TEST(widths_1_to_300_stay_between_guard_pages) {
     EACH_DTYPE (dtype) {
       for (int64_t cols = 1; cols <= 300; cols++)
         for (placement place = AFTER_GUARD; place <= BEFORE_GUARD && affordable(); place++) {
-          problem p = row_problem(op, dtype, 1 + (cols + place) % 2, cols, true);
+          problem p = row_problem(op, dtype, 1 + (cols + 3 * (int64_t)place) % 6, cols, true);
           p.place = place;
           assert_right(&p);
         }

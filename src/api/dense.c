@@ -1,5 +1,6 @@
 /* Recognizes dense rows in a tensor call. */
 #include "dense.h"
+#include "kernels/formats/table.h"
 
 /* In elements. A span of 0 means that the tensor is no such matrix. */
 typedef struct {
@@ -65,9 +66,25 @@ INLINE bool add_inputs(Dense *dense, const normops_args *args, Spacing spacing) 
           can_write_over(dense, OP_S, OP_X) && can_write_over(dense, OP_S, OP_RESIDUAL));
 }
 
-/* It may have x's rank, with extents of 1 before the last. */
-INLINE bool add_vector(Dense *dense, int op, const normops_tensor *tensor,
-                       const normops_args *args) {
+/* Whether an operand shares no byte with any of some others. */
+INLINE bool is_apart_from(const Dense *dense, int op, unsigned others) {
+  EACH_BIT (other, dense->call->present & others & ~BIT(op))
+    if (!are_apart(dense, op, other))
+      return false;
+  return true;
+}
+
+/* An input of x's shape that no output may replace: a gate, or a weight for each head of a token.
+ */
+OUT_OF_LINE bool add_other_input(Dense *dense, int op, const normops_tensor *tensor,
+                                 const normops_args *args, Spacing spacing) {
+  return add_matrix(dense, op, tensor, args->x, spacing) &&
+         is_apart_from(dense, op, BIT(OP_Y) | (args->residual_out ? BIT(OP_S) : 0));
+}
+
+/* A vector may have x's rank, with extents of 1 before the last. */
+INLINE bool add_weight_or_bias(Dense *dense, int op, const normops_tensor *tensor,
+                               const normops_args *args, Spacing spacing) {
   if (!tensor)
     return true;
   const int last = tensor->ndim - 1;
@@ -75,30 +92,99 @@ INLINE bool add_vector(Dense *dense, int op, const normops_tensor *tensor,
     return false;
   for (int axis = 0; axis < last; axis++)
     if (tensor->shape[axis] != 1)
-      return false;
+      return add_other_input(dense, op, tensor, args, spacing);
   return tensor->shape[last] == (int64_t)dense->call->cols && tensor->strides[last] == 1 &&
          is_float_type(tensor->dtype) &&
          add_parameter(dense, op, tensor->dtype, tensor->data, args->residual_out);
 }
 
-/* Whether a struct of any release sets only fields of the first, which are all that is known here.
- */
-INLINE bool has_only_first_fields(const normops_args *args) {
-  uintptr_t later = args->struct_size < FIRST_ARGS_SIZE || args->struct_size % sizeof later;
-  for (size_t at = FIRST_ARGS_SIZE; at < args->struct_size && !later; at += sizeof later)
-    memcpy(&later, (const char *)args + at, sizeof later);
-  return !later;
+/* Whether a tensor has x's first axes, over which it has `row_length` elements after each other. */
+static bool has_packed_rows(const normops_tensor *tensor, const normops_tensor *x,
+                            int64_t row_length) {
+  for (int axis = x->ndim - 2; axis >= 0; row_length *= x->shape[axis--])
+    if (tensor->shape[axis] != x->shape[axis] ||
+        (x->shape[axis] != 1 && tensor->strides[axis] != row_length))
+      return false;
+  return true;
+}
+
+/* An output without gaps, and apart from all that is there so far. */
+static bool add_packed_output(Dense *dense, int op, const normops_tensor *tensor, size_t row_bytes,
+                              size_t step) {
+  Call *call = dense->call;
+  call->present |= BIT(op);
+  call->type[op] = (uint8_t)tensor->dtype;
+  call->data[op] = tensor->data;
+  call->axes[0].stride[op] = (ptrdiff_t)row_bytes;
+  call->axes[1].stride[op] = (ptrdiff_t)step;
+  dense->end[op] = (uintptr_t)tensor->data + call->rows * row_bytes;
+  return tensor->data && dense->end[op] > (uintptr_t)tensor->data && is_apart_from(dense, op, ~0U);
+}
+
+static bool add_statistic(Dense *dense, int op, const normops_tensor *tensor,
+                          const normops_tensor *x) {
+  const int last = x->ndim - 1;
+  return (tensor->ndim == last || (tensor->ndim == x->ndim && tensor->shape[last] == 1)) &&
+         is_float_type(tensor->dtype) && has_packed_rows(tensor, x, 1) &&
+         add_packed_output(dense, op, tensor, dtype_size(tensor->dtype), 0);
+}
+
+/* Only blocks that hold their own scales. */
+static bool add_q(Dense *dense, const normops_tensor *q, const normops_tensor *x) {
+  Call *call = dense->call;
+  const int last = x->ndim - 1;
+  if (!is_format(q->dtype) || format_of(q->dtype)->scale_rule != SCALE_IN_BLOCK || call->in_double)
+    return false;
+  const Format *format = format_of(q->dtype);
+  const size_t blocks = call->cols >> __builtin_ctz((unsigned)format->elements);
+  call->block_length = format->elements;
+  return blocks * format->elements == call->cols && q->ndim == x->ndim &&
+         q->shape[last] == x->shape[last] && q->strides[last] == 1 &&
+         has_packed_rows(q, x, x->shape[last]) &&
+         add_packed_output(dense, OP_Q, q, blocks * format->bytes, format->bytes);
+}
+
+/* The fields of normops_args that 1.0 lacked and that are known here. */
+typedef struct {
+  const normops_tensor *gate, *q;
+} Later;
+
+/* Returns false if a struct of any release sets a later field that is not known here. */
+INLINE bool read_later_fields(Later *later, const normops_args *args) {
+  const size_t size = args->struct_size, known = offsetof(normops_args, q_scale);
+  *later = (Later){NULL, NULL};
+  if (size < known || size % sizeof(uintptr_t))
+    return size == FIRST_ARGS_SIZE;
+  *later = (Later){args->gate, args->q};
+  uintptr_t unknown = 0;
+  for (size_t at = known; at < size && !unknown; at += sizeof unknown)
+    memcpy(&unknown, (const char *)args + at, sizeof unknown);
+  return !unknown;
+}
+
+/* Outputs come last, as each is held apart from all that precedes it. */
+OUT_OF_LINE bool add_extras(Dense *dense, const normops_args *args, Later later, Spacing spacing) {
+  Call *call = dense->call;
+  const uint32_t activations = args->flags & ACTIVATION_FLAGS;
+  if (activations & (activations - 1) ||
+      (later.gate && !add_other_input(dense, OP_GATE, later.gate, args, spacing)) ||
+      (later.q && !add_q(dense, later.q, args->x)) ||
+      (args->rstd && !add_statistic(dense, OP_RSTD, args->rstd, args->x)) ||
+      (args->mean && !add_statistic(dense, OP_MEAN, args->mean, args->x)))
+    return false;
+  call->stages = stages_of(call->present, args->flags);
+  return true;
 }
 
 INLINE bool has_plain_options(const normops_args *args) {
-  if (!has_only_first_fields(args))
-    return false;
-  const uint32_t allowed =
-      NORMOPS_ROUND_BEFORE_WEIGHT | (args->kind == NORMOPS_L2 ? NORMOPS_L2_CLAMP : 0);
+  const uint32_t allowed = NORMOPS_ROUND_BEFORE_WEIGHT | ACTIVATION_FLAGS |
+                           (args->kind == NORMOPS_L2 ? NORMOPS_L2_CLAMP : 0) |
+                           (args->residual_out ? NORMOPS_UNROUNDED_SUM : 0);
   return args->kind >= NORMOPS_RMS && args->kind <= NORMOPS_L2 && !(args->flags & ~allowed) &&
          is_valid_eps(args->eps) && (args->weight || args->weight_offset == 0) &&
-         (args->residual || !args->residual_out) && !args->mean && !args->variance && !args->rstd &&
-         !args->norm && !args->reserved && (!args->executor || args->executor->parallel_for);
+         (args->residual || !args->residual_out) && (!args->mean || args->kind == NORMOPS_LAYER) &&
+         !args->variance && !args->norm && !args->reserved &&
+         (!args->executor || args->executor->parallel_for);
 }
 
 INLINE bool is_along_last_axis(const normops_args *args) {
@@ -108,7 +194,9 @@ INLINE bool is_along_last_axis(const normops_args *args) {
 }
 
 bool normops_accept_dense(Call *call, const normops_args *args) {
-  if (!args || !has_plain_options(args) || !args->x || !args->y || !is_along_last_axis(args))
+  Later later;
+  if (!args || !read_later_fields(&later, args) || !has_plain_options(args) || !args->x ||
+      !(args->y || later.q) || !is_along_last_axis(args))
     return false;
   const normops_tensor *x = args->x;
   size_t rows;
@@ -117,18 +205,22 @@ bool normops_accept_dense(Call *call, const normops_args *args) {
     return false;
   Dense dense;
   dense.call = call;
-  dense.end[OP_S] = 0;
+  dense.end[OP_S] = dense.end[OP_Y] = 0; /* an absent output is apart from everything */
+  call->data[OP_Y] = NULL;
   start_call(call, args->kind, args->flags, args->eps, args->weight_offset, args->executor);
   start_dense(call, rows, (size_t)x->shape[x->ndim - 1]);
-  if (!add_matrix(&dense, OP_Y, args->y, x, spacing) || !add_inputs(&dense, args, spacing) ||
-      !add_vector(&dense, OP_WEIGHT, args->weight, args) ||
-      !add_vector(&dense, OP_BIAS, args->bias, args))
+  if ((args->y && !add_matrix(&dense, OP_Y, args->y, x, spacing)) ||
+      !add_inputs(&dense, args, spacing) ||
+      !add_weight_or_bias(&dense, OP_WEIGHT, args->weight, args, spacing) ||
+      !add_weight_or_bias(&dense, OP_BIAS, args->bias, args, spacing))
+    return false;
+  call->stages = args->residual ? BIT(RESIDUAL) : 0;
+  if (RARELY(later.gate || later.q || args->rstd || args->mean || args->flags & ACTIVATION_FLAGS) &&
+      !add_extras(&dense, args, later, spacing))
     return false;
   if (args->flags & NORMOPS_ROUND_BEFORE_WEIGHT)
-    call->rounding = rounding_of(call, x->dtype, args->y->dtype);
-  if (args->residual) {
-    call->stages = BIT(RESIDUAL);
+    call->rounding = rounding_of(call, x->dtype, later.q ? 0 : call->type[OP_Y]);
+  if (args->residual)
     normops_choose_sum_storage(call);
-  }
   return true;
 }

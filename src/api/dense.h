@@ -7,7 +7,7 @@
 
 typedef struct {
   Call *call;
-  uintptr_t end[OP_RESIDUAL + 1]; /* of each operand's bytes */
+  uintptr_t end[OPERANDS]; /* of each operand's bytes */
 } Dense;
 
 INLINE void start_dense(Call *call, size_t rows, size_t cols) {

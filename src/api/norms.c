@@ -18,6 +18,7 @@ INLINE void plan_and_run(Plan *plan, Call *call, const Kernels *tier, Caches cac
 OUT_OF_LINE normops_status forward(Plan *plan, Call *call, const normops_args *args, Entry entry,
                                    size_t part, size_t parts) {
   if (!normops_accept_dense(call, args)) {
+    probe_for_workspace(); /* the checker's frames are large too */
     TRY(normops_check_forward(call, args, entry));
     normops_arrange(call);
   }
@@ -28,7 +29,6 @@ OUT_OF_LINE normops_status forward(Plan *plan, Call *call, const normops_args *a
 INLINE normops_status enter_forward(const normops_args *args, size_t part, size_t parts) {
   Call call;
   Plan plan;
-  probe_for_workspace();
   call.caller_modes = enter_default_modes();
   const normops_status status =
       forward(&plan, &call, args, parts ? PART_CALL : TENSOR_CALL, part, parts);
@@ -120,7 +120,6 @@ OUT_OF_LINE normops_status run_as_tensor_call(Plan *plan, Call *call, RowCall ro
 INLINE normops_status row_call(RowCall row, double eps) {
   Call call;
   Plan plan;
-  probe_for_workspace();
   const Kernels *tier = normops_kernels();
   const Caches caches = normops_caches();
   const FpModes own = enter_default_modes();

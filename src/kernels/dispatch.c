@@ -15,10 +15,10 @@ EACH_TIER(DECLARE)
 static const Tier tiers[] = {EACH_TIER(LIST)};
 
 static _Atomic uint32_t l1_bytes = 48 << 10;
-static _Atomic bool skip_prefetch, has_slow_l3, has_crowded_l3;
+static _Atomic bool skip_prefetch, has_slow_l3, has_crowded_l3, streams_slowly;
 
 Caches normops_caches(void) {
-  return (Caches){l1_bytes, skip_prefetch, has_slow_l3, has_crowded_l3};
+  return (Caches){l1_bytes, skip_prefetch, has_slow_l3, has_crowded_l3, streams_slowly};
 }
 
 /* Records what the caches are like, and returns how many tiers the CPU can run. */
@@ -30,6 +30,7 @@ static size_t examine_cpu(void) {
   skip_prefetch = cpu.is_zen_4;
   has_slow_l3 = cpu.is_xeon;
   has_crowded_l3 = cpu.is_xeon && cpu.level == AVX512_WITHOUT_BF16; /* Skylake to Ice Lake */
+  streams_slowly = cpu.is_skylake;
   return smaller((size_t)cpu.level + 1, sizeof tiers / sizeof tiers[0]);
 }
 

@@ -19,6 +19,7 @@ typedef struct {
   bool skip_prefetch;  /* distant prefetches slow its own fetching from memory */
   bool has_slow_l3;    /* so data needs prefetching as soon as it leaves L2 */
   bool has_crowded_l3; /* many cores share a small one, so y leaves it sooner */
+  bool streams_slowly; /* one core writes memory faster through the cache than past it */
 } Caches;
 
 Caches normops_caches(void);

@@ -143,6 +143,15 @@ typedef struct {
   size_t (*run)(const Tile *tile, const Constants *constants, size_t turns);
 } Pipeline;
 
+/* Takes each line through the whole norm, and stores its rstd as a real unless that is NULL.
+ * Returns the number of lines written. If it stopped at a doubtful one, that line's s is stored,
+ * and tile->sums has two reals: the sum of its squares and its sum. */
+typedef size_t RowFunction(const Tile *tile, const Constants *constants, char *rstd);
+typedef struct {
+  Recipe recipe;
+  RowFunction *run;
+} RowKernel;
+
 /* Each list ends with a NULL `run`. recipes.h has their members. */
 typedef enum { SUMS, NARROW_SUMS, OUTPUTS, GRADIENTS, STAGES, KERNEL_LISTS } KernelList;
 
@@ -182,6 +191,7 @@ typedef struct {
   bool four_rows;        /* its output kernels gain from being given four rows at once */
   bool distant_prefetch; /* its pipelines gain from prefetching two pages ahead */
   bool separate_add;     /* a fused add from memory is faster if sums and output take turns */
+  bool narrow_rows;      /* its output kernels have a loop for rows of a register or two */
 } Preferences;
 
 /* A tier's kernels for one kind of lanes. */
@@ -193,6 +203,7 @@ typedef struct Kernels {
   bool streams; /* it has stores that bypass the cache */
   const Kernel *lists[KERNEL_LISTS];
   const struct Kernels *in_float, *in_double;
+  const RowKernel *row_kernels;
   const Pipeline *pipelines;
   const Pipeline *(*find_pipeline)(const Recipe *recipe); /* NULL if none suits this tier */
 

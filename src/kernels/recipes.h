@@ -147,6 +147,15 @@
   K(dx_across_uniform_##T,      DX(T), ACROSS, UNIFORM)
 #define GRADIENT_RECIPES(K)     EACH_TYPE(GRADIENTS_OF, K)
 
+#define WHOLE_NORMS(K, T)                                                                          \
+  K(row_rms_##T,                RMS(T, T, T))                                                      \
+  K(row_add_rms_##T,            RMS(T, T, T), ADD(T, T))                                           \
+  K(row_layer_##T,              LAYER(T, T, T))                                                    \
+  K(row_l2_##T,                 IN_OUT(T, T))
+#define ROW_RECIPES(K)                                                                             \
+  FOR_SPEED(IN_FLOAT_LANES(EACH_TYPE(WHOLE_NORMS, K)                                               \
+  K(row_rms_round,              RMS(BF16, BF16, BF16), ROUND_TO(BF16))))
+
 #define STREAMING_PIPELINES(K, T)                                                                  \
   K(stream_l2_##T,              IN_OUT(T, T), .streams = true)                                     \
   K(stream_rms_##T,             RMS(T, T, T), .streams = true)                                     \

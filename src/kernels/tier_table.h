@@ -2,7 +2,9 @@
 #ifndef NORMOPS_TIER_TABLE_H
 #define NORMOPS_TIER_TABLE_H
 
+#include "normalize/narrow.h"
 #include "normalize/pipeline.h"
+#include "normalize/row_by_row.h"
 #include "recipes.h"
 #include "stages/stage.h"
 #include "stages/stage_recipes.h"
@@ -41,10 +43,11 @@ INLINE bool suits_this_tier(const Recipe *recipe) {
 
 #ifdef TIER_BASE
 extern const Kernels BASE(kernels);
-#define HAS_OWN_PIPELINE(recipe) (TIER_IMPROVES(recipe) && suits_this_tier(&(recipe)))
+#define IS_OWN(recipe) TIER_IMPROVES(recipe)
 #else
-#define HAS_OWN_PIPELINE(recipe) suits_this_tier(&(recipe))
+#define IS_OWN(recipe) true
 #endif
+#define HAS_OWN_PIPELINE(recipe) (IS_OWN(recipe) && suits_this_tier(&(recipe)))
 
 #define DEFINE_PIPELINE(name, ...)                                                                 \
   static size_t pipeline_##name(const Tile *restrict tile, const Constants *constants,             \
@@ -66,6 +69,16 @@ static const Pipeline *find_pipeline(const Recipe *recipe) {
       return suits_this_tier(recipe) ? pipeline : NULL;
   return NULL;
 }
+
+#define DEFINE_ROW_KERNEL(name, ...)                                                               \
+  RowFunction BASE(name), OWN(name);                                                               \
+  size_t OWN(name)(const Tile *restrict tile, const Constants *constants, char *rstd) {            \
+    static const Recipe recipe = {__VA_ARGS__};                                                    \
+    return IS_OWN(recipe) ? run_row_by_row(tile, &recipe, constants, rstd)                         \
+                          : BASE(name)(tile, constants, rstd);                                     \
+  }
+ROW_RECIPES(DEFINE_ROW_KERNEL)
+static const RowKernel row_kernels[] = {ROW_RECIPES(LIST_KERNEL) END_OF_LIST};
 
 #define DEFINE_STAGE(...) DEFINE_KERNEL(run_stage, __VA_ARGS__)
 STAGE_RECIPES(DEFINE_STAGE)
@@ -89,11 +102,13 @@ const Kernels OWN(kernels) = {
     .lanes = LANES,
     .prefers = {.four_rows = LINE_REGS == 1,
                 .distant_prefetch = LINE_REGS == 1,
-                .separate_add = LINE_REGS > 1},
+                .separate_add = LINE_REGS > 1,
+                .narrow_rows = HAS_NARROW_LOOP},
     .streams = HAS_STREAMING,
     .lists = {OWN(sums), OWN(narrow_sums), OWN(outputs), OWN(gradients), stages},
     .in_float = &OWN_OF(NORMOPS_TIER, 32, kernels),
     .in_double = &OWN_OF(BASE_TIER, 64, kernels),
+    .row_kernels = row_kernels,
     .pipelines = pipelines,
     .find_pipeline = find_pipeline,
     .fold = BASE(fold),

@@ -106,12 +106,26 @@ static void append_axes(Call *call, const Axis *own, unsigned chosen, const Axis
   }
 }
 
+/* How many elements a run of rows may have and still not repay a batch. Heads that are sliced from
+ * a buffer, or have a weight each, give such runs. Taking one head of every token then costs
+ * nothing in the cache, and beyond it less than short batches do. */
+static size_t few_elements(const Call *call) {
+  enum { ANY_ROWS = 64, HEADS = 512, CACHED_HEADS = 1024, MIN_HEAD = 32, CACHED = 1 << 18 };
+  const int s = source_of_s(call);
+  if (call->is_backward || call->stages & AFTER_NORM || call->cols < MIN_HEAD ||
+      call->ndim != call->kept_axes + 1 ||
+      call->axes[call->kept_axes].stride[s] != element_size(call, s))
+    return ANY_ROWS;
+  return element_size(call, s) == 2 && call->rows * call->cols <= CACHED ? CACHED_HEADS : HEADS;
+}
+
 /* A batch is a run of the first kept axis. If that holds only a few elements, a much longer axis
  * takes its place, though its rows lie further apart. */
 static void lead_with_long_axis(Call *call) {
-  enum { FEW_ELEMENTS = 64, MUCH_LONGER = 8 };
+  enum { MUCH_LONGER = 8 };
   Axis *first = call->axes;
-  for (int axis = 1; axis < call->kept_axes && first->extent * call->cols <= FEW_ELEMENTS; axis++)
+  for (int axis = 1; axis < call->kept_axes && first->extent * call->cols <= few_elements(call);
+       axis++)
     if (call->axes[axis].extent >= MUCH_LONGER * first->extent) {
       const Axis longer = call->axes[axis];
       call->axes[axis] = *first;
@@ -139,6 +153,6 @@ void normops_arrange(Call *call) {
   call->ndim = 0;
   append_axes(call, own, all & ~call->normalized, NULL);
   call->kept_axes = call->ndim;
-  lead_with_long_axis(call);
   append_axes(call, own, all & call->normalized, rotated);
+  lead_with_long_axis(call);
 }

@@ -47,7 +47,7 @@ typedef struct {
   bool is_backward;
   bool in_double;
   bool returns_s; /* there is a residual_out */
-  bool dense;     /* one axis of contiguous rows, whose parameters are the same for all */
+  bool dense;     /* one axis of rows, along which every elementwise operand is contiguous */
   uint8_t type[(OPERANDS + 7) / 8 * 8];
   char *data[OPERANDS];
   size_t rows, cols;

@@ -12,18 +12,21 @@ INLINE uint64_t types_of(const Recipe *recipe) {
   return types;
 }
 
-/* NULL if the list does not have that very recipe. memcmp would stall on one that was just stored
- * byte by byte, for a tenth of a small call. */
-INLINE const Kernel *find_kernel(const Kernel *list, const Recipe *wanted) {
+/* memcmp would stall on a recipe that was just stored byte by byte, for a tenth of a small call. */
+INLINE bool is_wanted(const Recipe *have, const Recipe *wanted) {
   _Static_assert(sizeof(Recipe) == sizeof(uint64_t) + 8, "a new field must be compared too");
-  for (const uint64_t types = types_of(wanted); list->run; list++) {
-    const Recipe *have = &list->recipe;
-    if (types_of(have) == types && have->mean == wanted->mean && have->offset == wanted->offset &&
-        have->rounding == wanted->rounding && have->operation == wanted->operation &&
-        have->uniform == wanted->uniform && have->recentred == wanted->recentred &&
-        have->across == wanted->across && have->streams == wanted->streams)
+  return types_of(have) == types_of(wanted) && have->mean == wanted->mean &&
+         have->offset == wanted->offset && have->rounding == wanted->rounding &&
+         have->operation == wanted->operation && have->uniform == wanted->uniform &&
+         have->recentred == wanted->recentred && have->across == wanted->across &&
+         have->streams == wanted->streams;
+}
+
+/* NULL if the list does not have that very recipe. */
+INLINE const Kernel *find_kernel(const Kernel *list, const Recipe *wanted) {
+  for (; list->run; list++)
+    if (is_wanted(&list->recipe, wanted))
       return list;
-  }
   return NULL;
 }
 

@@ -8,14 +8,26 @@
 typedef struct {
   const Kernel *sum, *output;
   const Pipeline *pipeline;
+  const Kernel *centred_sum; /* for rows so short that chance often leaves their mean in doubt */
 } DirectKernels;
 
 /* Whether kernels can take some operands of whole rows where they lie. */
 INLINE bool lie_as_rows(const Call *call, unsigned operands) {
   EACH_BIT (op, call->dense ? 0 : call->present & operands)
     if (call->ndim != call->kept_axes + 1 ||
-        call->axes[call->kept_axes].stride[op] != element_size(call, op) ||
-        (has_bit(PARAMETERS, op) && call->axes[0].stride[op]))
+        call->axes[call->kept_axes].stride[op] != element_size(call, op))
+      return false;
+  return true;
+}
+
+/* Whether all the rows lie at even strides, and are for one caller. */
+INLINE bool is_one_run(const Call *call) {
+  return call->kept_axes == 1 && (call->parts <= 1 || call->rows == 1);
+}
+
+INLINE bool rows_share_parameters(const Call *call) {
+  EACH_BIT (op, call->present & PARAMETERS)
+    if (call->axes[0].stride[op])
       return false;
   return true;
 }
@@ -43,7 +55,8 @@ INLINE const Kernel *find_direct_sum(const Call *call, const Kernels *kernels) {
 /* A direct output kernel can do one stage: one after the norm, or an add whose sum it stores. The
  * call has no other, as a small call's kernels share a tile, and stages share its places. */
 INLINE bool add_direct_stage(Recipe *recipe, const Call *call) {
-  if (!call->stages || call->stages & (call->stages - 1) || has_stage(call, QUANTIZE))
+  if (!call->stages || call->stages & (call->stages - 1) || has_stage(call, QUANTIZE) ||
+      !rows_share_parameters(call))
     return false;
   const Stage stage = (Stage)__builtin_ctz(call->stages);
   recipe->operation = (uint8_t)operation_of(stage, call->flags);
@@ -71,11 +84,31 @@ INLINE const Kernel *find_direct_output(const Call *call, const Kernels *kernels
   return find_kernel(kernels->lists[OUTPUTS], &recipe);
 }
 
+/* A few rows gain nothing from sharing their folds and roots, and are too few for threads. */
+INLINE const RowKernel *find_row_kernel(const Call *call, const Kernels *kernels) {
+  enum { MAX_ROWS = 3, MAX_ELEMENTS = 3 * 8192 };
+  const unsigned operands = BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL) | BIT(OP_Y) | PARAMETERS;
+  if (call->rows > MAX_ROWS || call->rows * call->cols > MAX_ELEMENTS || !is_one_run(call) ||
+      call->stages & ~BIT(RESIDUAL) || call->present & ~(operands | BIT(OP_RSTD)) ||
+      !keeps_s(call) || !lie_as_rows(call, operands))
+    return NULL;
+  if (takes(call, OP_RSTD) && (call->type[OP_RSTD] != NORMOPS_F32 ||
+                               (call->rows > 1 && call->axes[0].stride[OP_RSTD] != sizeof(float))))
+    return NULL;
+  Recipe recipe = {.type = {[OP_S] = call->type[OP_S], [OP_Y] = call->type[OP_Y]}};
+  add_output_options(&recipe, call);
+  add_addends(&recipe, call);
+  for (const RowKernel *kernel = kernels->row_kernels; kernel->run; kernel++)
+    if (is_wanted(&kernel->recipe, &recipe))
+      return kernel;
+  return NULL;
+}
+
 /* L1 holds such a call, so neither batches nor a pipeline would have any waits to hide. */
 INLINE bool is_small(const Call *call, const Kernels *kernels) {
   enum { MAX_NARROW_ROWS = 32 };
   const size_t max_bytes = call->s_storage == S_IS_X ? SMALL_BYTES : SMALL_BYTES / 2;
-  return call->kept_axes == 1 && (call->parts <= 1 || call->rows == 1) &&
+  return is_one_run(call) &&
          call->rows <= (call->cols <= kernels->lanes ? MAX_NARROW_ROWS : MAX_ROWS_ALONG) &&
          call->rows * call->cols * dtype_size(call->type[OP_S]) <= max_bytes;
 }

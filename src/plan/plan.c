@@ -4,12 +4,24 @@
 static const Pipeline *find_pipeline(const Plan *plan) {
   const RowPlan *rows = &plan->ordinary;
   if (!rows->tuning.pipeline.lag || !plan->direct.sum || !plan->direct.output ||
-      rows->call->stages & ~BIT(RESIDUAL) || !keeps_s(rows->call))
+      rows->call->stages & ~BIT(RESIDUAL) || !keeps_s(rows->call) ||
+      !rows_share_parameters(rows->call))
     return NULL;
   Recipe recipe = plan->direct.output->recipe;
   add_addends(&recipe, rows->call);
   recipe.streams = rows->tuning.pipeline.streams;
   return rows->kernels->find_pipeline(&recipe);
+}
+
+/* The mean of so few normal values is over half their deviation for a row of most batches. */
+static const Kernel *find_centred_sum(const Plan *plan) {
+  enum { MAX_COLS = 64 };
+  const Call *call = plan->ordinary.call;
+  if (!plan->direct.sum || !plan->direct.sum->recipe.mean || call->in_double || !keeps_s(call) ||
+      call->cols > MAX_COLS)
+    return NULL;
+  const Recipe recipe = {.type[OP_S] = call->type[OP_S], .mean = true, .recentred = true};
+  return find_kernel(plan->ordinary.kernels->lists[SUMS], &recipe);
 }
 
 /* Plans the passes that no direct kernel does, for the first batch of a task. */
@@ -29,9 +41,11 @@ void normops_plan_forward_batches(Plan *plan, Caches caches) {
   const Call *call = ordinary->call;
   normops_tune_forward(&ordinary->tuning, call, ordinary->kernels, caches);
   plan->split = normops_split_forward(ordinary);
-  /* Many narrow rows are faster transposed, and only passes have slices. */
-  if (call->cols <= ordinary->kernels->lanes || is_sliced(ordinary))
+  const bool transposes =
+      call->cols <= ordinary->kernels->lanes && !takes_narrow_rows(call, ordinary->kernels);
+  if (transposes || is_sliced(ordinary)) /* which only passes can do */
     plan->direct.sum = plan->direct.output = NULL;
+  plan->direct.centred_sum = find_centred_sum(plan);
   plan->direct.pipeline = find_pipeline(plan);
   plan->path = plan->direct.pipeline                     ? PIPELINE
                : plan->direct.sum && plan->direct.output ? DIRECT

@@ -6,16 +6,18 @@
 #include "split.h"
 
 typedef enum {
-  EMPTY,    /* there are no elements to go through */
-  SMALL,    /* one batch of whole rows, straight to its direct kernels */
-  DIRECT,   /* batches of whole rows, whose kernels take every operand as it lies */
-  PIPELINE, /* the same, but one loop sums a row while it writes an earlier one */
-  PASSES,   /* batches in passes, whose operands may go through strips. It can do any call. */
+  EMPTY,      /* there are no elements to go through */
+  ROW_BY_ROW, /* a row or a few, which one kernel takes through the whole norm */
+  SMALL,      /* one batch of whole rows, straight to its direct kernels */
+  DIRECT,     /* batches of whole rows, whose kernels take every operand as it lies */
+  PIPELINE,   /* the same, but one loop sums a row while it writes an earlier one */
+  PASSES,     /* batches in passes, whose operands may go through strips. It can do any call. */
 } Path;
 
 typedef struct {
   Path path;
   Split split;
+  const RowKernel *row_kernel; /* only for ROW_BY_ROW */
   DirectKernels direct;
   RowPlan ordinary;
   Pass sums, last_pass; /* of a full batch of ordinary rows, where no direct kernel does that */
@@ -35,6 +37,12 @@ INLINE void plan_forward(Plan *plan, Caches caches) {
   ordinary->second_sums = CENTRED_SUMS;
   ordinary->last_pass = writes ? OUTPUT : NO_PASS;
   ordinary->may_scale_rows = true;
+  plan->row_kernel = find_row_kernel(call, ordinary->kernels);
+  if (USUALLY(plan->row_kernel)) {
+    plan->path = ROW_BY_ROW;
+    ordinary->tuning = (Tuning){.batch_rows = MAX_ROWS_ALONG}; /* for after a doubtful row */
+    return;
+  }
   plan->direct.sum = find_direct_sum(call, ordinary->kernels);
   plan->direct.output = find_direct_output(call, ordinary->kernels);
   if (USUALLY(plan->direct.sum && plan->direct.output && is_small(call, ordinary->kernels))) {
@@ -56,7 +64,7 @@ INLINE Constants constants_of(const Call *call) {
 INLINE void make_plan(Plan *plan, const Call *call, const Kernels *tier, Caches caches) {
   plan->path = EMPTY;
   plan->split = (Split){.tasks = 1, .grain = 1};
-  plan->direct = (DirectKernels){NULL, NULL, NULL};
+  plan->direct = (DirectKernels){.sum = NULL};
   plan->sums.kind = plan->last_pass.kind = NO_PASS;
   plan->ordinary.slices = 1;
   plan->ordinary.has_fixed_slices = false;

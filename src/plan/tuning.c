@@ -1,5 +1,5 @@
 /* Chooses the size of a batch, and whether to pipeline, prefetch and stream. The sizes were
- * measured on AMD Zen 3, 4 and 5 and on Intel Ice Lake. */
+ * measured on AMD Zen 3, 4 and 5 and on Intel Skylake and Ice Lake. */
 #include "tuning.h"
 #include "route.h"
 
@@ -117,6 +117,15 @@ static void tune_streamed(Tuning *tuning, const Shape *shape) {
   }
 }
 
+/* Where streaming is slow, a pipeline that prefetches both s and y is 1.3 to 1.5x as fast. */
+static void tune_through_cache(Tuning *tuning, const Shape *shape) {
+  const bool prefetches = shape->prefers.distant_prefetch && shape->has_whole_rounds;
+  const bool is_wide = !lag_for(shape, shape->row_bytes);
+  tuning->pipeline.streams = prefetches && !shape->is_fused && shape->call->weight_offset == 0;
+  tuning->pipeline.lag = tuning->pipeline.streams && is_wide ? 3 : 1;
+  tuning->pipeline.ahead = !prefetches ? 0 : is_wide ? PAGE_BYTES : PAGE_BYTES / 2;
+}
+
 static size_t tune_past_cache(Tuning *tuning, const Shape *shape) {
   const Call *call = shape->call;
   const size_t row_bytes = shape->row_bytes;
@@ -141,6 +150,8 @@ static size_t tune_past_cache(Tuning *tuning, const Shape *shape) {
   } else if (shape->is_16_bit) {
     tuning->pipeline.lag = !shape->is_fused ? 0 : shape->has_whole_rounds ? 3 : 1;
     tuning->pipeline.ahead = shape->has_whole_rounds ? AHEAD_BYTES : 0;
+  } else if (shape->caches.streams_slowly) {
+    tune_through_cache(tuning, shape);
   } else if (shape->is_fused && shape->prefers.separate_add) {
     tuning->pipeline.alternates = true;
     tuning->pipeline.lag = 1;
@@ -194,9 +205,18 @@ static bool is_past_cache(const Shape *shape) {
   return shape->bytes > near_bytes >> shape->caches.has_slow_l3;
 }
 
+/* A pipeline takes a fold, a root and a divide for each row, and stops at every doubtful one. */
+static bool is_too_narrow_to_pipeline(const Shape *shape, size_t lanes) {
+  const bool batches_gain =
+      shape->prefers.narrow_rows &&
+      (shape->prefers.four_rows || shape->is_16_bit || shape->call->kind == NORMOPS_LAYER);
+  return shape->call->cols <= lanes || (shape->call->cols < 3 * lanes && batches_gain);
+}
+
 /* A number of rows near the wanted one that the planes hold, and that fills whole registers. */
 static size_t fit_batch(const Call *call, const Kernels *kernels, size_t rows, bool interleaves) {
-  const bool goes_across = normops_sums_go_across(call, kernels->lanes);
+  const bool goes_across =
+      normops_sums_go_across(call, kernels->lanes) && !takes_narrow_rows(call, kernels);
   rows = smaller(larger(rows, 1), goes_across ? plane_rows(kernels) : MAX_ROWS_ALONG);
   if (interleaves && rows >= call->axes[0].extent)
     return rows;
@@ -218,11 +238,14 @@ void normops_tune_forward(Tuning *tuning, const Call *call, const Kernels *kerne
   *tuning = (Tuning){.past_cache = is_past_cache(&shape)};
   /* In place, y is in the cache already. */
   tuning->stream = all_bytes >= (uint64_t)CACHED_BYTES >> caches.has_crowded_l3 &&
-                   takes(call, OP_Y) && !shape.in_place && !step;
+                   takes(call, OP_Y) && !shape.in_place && !step &&
+                   !(caches.streams_slowly && element_size(call, OP_Y) > 2);
   const size_t rows = step ? interleaved_rows(&shape, step, has_flag(call, NORMOPS_GIVEN_STATS))
                       : tuning->past_cache ? tune_past_cache(tuning, &shape) / shape.row_bytes
                                            : tune_in_cache(tuning, &shape) / shape.row_bytes;
   tuning->batch_rows = fit_batch(call, kernels, rows, step);
+  if (is_too_narrow_to_pipeline(&shape, kernels->lanes))
+    tuning->pipeline.lag = 0;
   tuning->stream &= kernels->streams;
 }
 

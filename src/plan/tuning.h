@@ -36,6 +36,17 @@ void normops_tune_backward(Tuning *tuning, const Call *call, const Kernels *kern
 /* The nearest size to `rows` that a batch can have. */
 size_t normops_larger_batch(const Call *call, const Kernels *kernels, size_t rows);
 
+/* Whether rows that fill at most the lanes are faster as they lie than transposed. */
+INLINE bool takes_narrow_rows(const Call *call, const Kernels *kernels) {
+  const bool centres = call->kind == NORMOPS_LAYER; /* which often takes a second sum */
+  if (!kernels->prefers.narrow_rows || !call->dense || call->stages ||
+      call->type[OP_Y] != call->type[OP_S])
+    return false;
+  if (kernels->prefers.four_rows) /* such a tier has masks */
+    return call->cols >= (centres ? 6 : 4);
+  return call->cols == 8 || (call->cols == 16 && !centres);
+}
+
 /* Whether rows share cache lines, as columns and channels-last groups do. */
 bool normops_rows_interleave(const Call *call);
 

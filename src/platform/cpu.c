@@ -138,12 +138,14 @@ Cpu normops_detect_cpu(void) {
   if ((read_leaf(1, 0).ecx & sse4) != sse4)
     return (Cpu){0};
   const Features cpu = read_features();
+  const bool is_xeon = strcmp(cpu.vendor, "GenuineIntel") == 0 && cpu.avx512f;
   return (Cpu){.level = level_of(&cpu),
                .l1_bytes = cpu.l1_bytes,
                /* The family's other models are Zen 3. */
                .is_zen_4 = strcmp(cpu.vendor, "AuthenticAMD") == 0 && cpu.family == 0x19 &&
                            (cpu.model >> 4 == 1 || cpu.model >= 0x60),
-               .is_xeon = strcmp(cpu.vendor, "GenuineIntel") == 0 && cpu.avx512f};
+               .is_xeon = is_xeon,
+               .is_skylake = is_xeon && cpu.family == 6 && cpu.model == 0x55};
 }
 #elif defined(__aarch64__) || defined(__wasm__)
 /* AArch64 always has NEON, and a WebAssembly module with vectors does not load without them. */

@@ -34,7 +34,7 @@ bool normops_next_batch(Batch *batch) {
     batch->redo.count = batch->rows.count;
     batch->hard = (RowSet){{0}};
     batch->hard_plan = plan_hard_rows(&batch->plan->ordinary);
-    use_row_plan(batch, &batch->hard_plan, (DirectKernels){NULL, NULL, NULL});
+    use_row_plan(batch, &batch->hard_plan, (DirectKernels){.sum = NULL});
   }
   if (RARELY(batch->row_plan == &batch->hard_plan)) {
     const size_t start = batch->redo.position, count = batch->redo.count;
@@ -57,17 +57,20 @@ bool normops_next_batch(Batch *batch) {
 void normops_find_rows(Batch *batch, size_t position, size_t end) {
   const Call *call = batch->call;
   const Axis *kept = call->axes;
-  const size_t index = call->kept_axes == 1 ? position : position % kept->extent;
+  size_t rest = call->kept_axes == 1 ? 0 : position / kept->extent;
+  const size_t index = position - rest * kept->extent;
   batch->run = smaller(end - position, kept->extent - index);
   EACH_BIT (op, call->present & ~call->summed)
     batch->rows.data[op] = call->data[op] + (ptrdiff_t)index * kept->stride[op];
   EACH_BIT (op, call->summed)
     batch->rows.data[op] = (char *)(batch->share + call->gradients[op - OP_DWEIGHT].start) +
                            (ptrdiff_t)index * kept->stride[op];
-  for (size_t rest = position; ++kept != call->axes + call->kept_axes;) {
-    rest /= kept[-1].extent;
+  while (rest) { /* a division can take as long as a short row, so there are none to spare */
+    kept++;
+    const size_t outer = rest < kept->extent ? 0 : rest / kept->extent;
     EACH_BIT (op, call->present)
-      batch->rows.data[op] += (ptrdiff_t)(rest % kept->extent) * kept->stride[op];
+      batch->rows.data[op] += (ptrdiff_t)(rest - outer * kept->extent) * kept->stride[op];
+    rest = outer;
   }
   batch->position = position;
   batch->rows.count = batch_size(batch->row_plan, batch->run);

@@ -1,4 +1,4 @@
-/* Hands a run of rows to a pipeline, and takes back the rows at which it stops. */
+/* Runs the direct kernels that a batch takes only now and then: a second sum, and a pipeline. */
 #include "direct.h"
 #include "steps.h"
 
@@ -16,6 +16,23 @@ void normops_add_stage_operands(Tile *tile, const Call *call, char *const *data)
     put_in_tile(tile, TILE_SIN, call, data, OP_SIN);
     tile->pairs = call->rotary_pairs;
   }
+}
+
+void normops_recentre_directly(Batch *batch) {
+  Rows *rows = &batch->rows;
+  if (!batch->kernels->recentre(rows->planes, rows->count, &batch->hard))
+    return;
+  char(*lane_sums)[2][CACHE_LINE] = batch->workspace->direct_sum.lane_sums;
+  Tile tile;
+  tile_of_rows(&tile, batch->call, rows->data, 1, rows->planes);
+  rows->recentred = tile.recentred = true;
+  EACH_ROW (row, &batch->hard, rows->count) {
+    tile.data[OP_S] = rows->data[OP_S] + (ptrdiff_t)row * tile.stride[OP_S];
+    tile.scales = rows->planes + row * batch->kernels->real_size;
+    tile.sums = lane_sums[row][0];
+    batch->direct.centred_sum->run(&tile);
+  }
+  batch->kernels->fold(lane_sums[0][0], rows->count, 2, plane(rows->planes, SQUARES));
 }
 
 void normops_run_pipeline(Batch *batch) {

@@ -52,6 +52,10 @@ INLINE void write_directly(const Batch *batch, const Rows *rows) {
                 batch->workspace->direct_output.staging);
 }
 
+/* Follows sum_directly: moves the centres of the doubtful rows to their means, and sums those rows
+ * again. It is the first step of normops_review, which seldom has more to do then. */
+void normops_recentre_directly(Batch *batch);
+
 /* Starts from a batch of the pipeline's lag, with trusted scales. Finishes the rows of the run for
  * as long as they are ordinary, and leaves the batch at the few that are summed but not written. */
 void normops_run_pipeline(Batch *batch);

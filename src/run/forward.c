@@ -16,7 +16,10 @@ INLINE void sum_and_scale(Batch *batch) {
   else
     normops_sum(batch);
   batch->had_doubts = scale_rows(batch);
-  if (pipelines && !batch->had_doubts) {
+  if (batch->had_doubts && batch->direct.centred_sum) {
+    normops_recentre_directly(batch);
+    batch->had_doubts = scale_rows(batch);
+  } else if (pipelines && !batch->had_doubts) {
     normops_run_pipeline(batch);
     batch->had_doubts = scale_rows(batch);
   }
@@ -83,7 +86,38 @@ OUT_OF_LINE void finish_small_call(const Plan *plan, Workspace *workspace, const
   run_batches(&batch); /* of its hard rows */
 }
 
-/* The same steps without a Batch, whose bookkeeping would take as long as the kernels. */
+/* Takes over from a row kernel, which has stopped at a doubtful row with these sums. */
+OUT_OF_LINE void finish_rows(const Plan *plan, size_t doubtful, const float *sums) {
+  Workspace workspace;
+  Batch batch;
+  normops_start_task(&batch, plan, 0, &workspace);
+  normops_find_rows(&batch, doubtful, doubtful + 1);
+  batch.direct.output = find_direct_output(batch.call, batch.kernels);
+  put(&batch, SQUARES, 0, sums[0]);
+  put(&batch, SUM, 0, sums[1]);
+  normops_pad_planes(&batch, SQUARES, 2);
+  scale_rows(&batch);
+  normops_review(&batch);
+  write_ordinary_rows(&batch);
+  run_batches(&batch);
+}
+
+/* It needs no workspace, and so no probe, as long as the rows are ordinary. */
+void normops_run_row_by_row(const Plan *plan) {
+  const Call *call = plan->ordinary.call;
+  float sums[2];
+  Tile tile;
+  tile_of_rows(&tile, call, call->data, call->rows, NULL);
+  tile.sums = (char *)sums;
+  const size_t written = plan->row_kernel->run(&tile, &plan->ordinary.constants,
+                                               takes(call, OP_RSTD) ? call->data[OP_RSTD] : NULL);
+  if (RARELY(written != call->rows)) {
+    probe_for_workspace();
+    finish_rows(plan, written, sums);
+  }
+}
+
+/* The steps of a batch without a Batch, whose bookkeeping would take as long as the kernels. */
 void normops_run_small_call(const Plan *plan) {
   const Call *call = plan->ordinary.call;
   const Kernels *kernels = plan->ordinary.kernels;

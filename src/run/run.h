@@ -5,16 +5,22 @@
 #include "plan/plan.h"
 #include "platform/stack.h"
 
-/* Comes first on every thread, as the functions that hold a workspace have frames of many pages.
+/* Comes before any function that holds a workspace, as those have frames of many pages.
  * The rest is for the batch beside it. */
 INLINE void probe_for_workspace(void) { probe_stack(sizeof(Workspace) + 2560); }
 
 /* forward.c. Those with a workspace stay out of line, so that their frames follow the probe. */
 __attribute__((noinline)) void normops_run_small_call(const Plan *plan);
 __attribute__((noinline)) void normops_run_batches(const void *plan, size_t task);
+void normops_run_row_by_row(const Plan *plan);
 void normops_run_on_threads(const Plan *plan);
 
 INLINE void run_forward_task(const Plan *plan, size_t task) {
+  if (plan->path == ROW_BY_ROW) {
+    normops_run_row_by_row(plan);
+    return;
+  }
+  probe_for_workspace();
   if (plan->path == SMALL)
     normops_run_small_call(plan);
   else if (plan->path != EMPTY)
@@ -22,10 +28,12 @@ INLINE void run_forward_task(const Plan *plan, size_t task) {
 }
 
 INLINE void run_forward(const Plan *plan) {
-  if (plan->split.threaded)
+  if (plan->split.threaded) {
+    probe_for_workspace();
     normops_run_on_threads(plan);
-  else
+  } else {
     run_forward_task(plan, 0);
+  }
 }
 
 /* backward.c: returns false, with nothing written, if the bytes of scratch that it needs cannot be

@@ -3,7 +3,7 @@
 #ifndef NORMOPS_NORMALIZE_FOUR_ROWS_H
 #define NORMOPS_NORMALIZE_FOUR_ROWS_H
 
-#include "output.h"
+#include "narrow.h"
 
 enum { PAIR = 2 * REG_LANES };
 
@@ -61,8 +61,12 @@ INLINE void write_four_rows(const Source *sources, const Tile *tile, const Recip
 
 INLINE void write_lines(const Tile *tile, const Recipe *recipe) {
   ASSERT(!tile->stream || (tile->ahead && y_is_aligned(tile)));
-  Source next = source_at(tile, recipe, 0);
-  size_t lines = tile->lines;
+  const size_t written = is_narrow(tile, recipe) ? write_narrow_lines(tile, recipe) : 0;
+  size_t lines = tile->lines - written;
+  if (!lines)
+    return;
+  Source next = source_at(tile, recipe, written);
+  next.scales += written * sizeof(real);
   if (takes_four_rows(tile, recipe)) {
     for (; lines >= FOUR_ROWS; lines -= FOUR_ROWS) {
       Source sources[FOUR_ROWS];

@@ -79,7 +79,7 @@ INLINE void pass_line(Ends *ends, const Recipe *recipe, size_t blocks, size_t le
   if (recipe->streams || blocks) {
     if (!recipe->streams && recipe->type[OP_S] == NORMOPS_REAL && RARELY(ends->alternates)) {
       /* A fused add has pushed the start of its line out of L1, but not the end. */
-      for (size_t at = 0; at != blocks; at += ROUND)
+      for (size_t at = 0; at != blocks; at = opaque(at + ROUND))
         write_round(ends, recipe, has(recipe, OP_X) ? blocks - ROUND - at : at);
       pass_blocks(ends, recipe, blocks, false);
     } else {

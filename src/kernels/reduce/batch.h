@@ -15,8 +15,11 @@ INLINE reg fold_registers(const char *lanes) {
 /* Folds the lanes of several lines, in reg_total's order, into a register with a lane for each. */
 INLINE reg fold_lines(const char *lanes, size_t line_bytes, size_t lines) {
   reg totals[REG_LANES];
-  EACH_PART (REG_LANES)
-    totals[part] = fold_registers(lanes + (part < lines ? part * line_bytes : 0));
+  size_t at = 0;
+  EACH_PART (REG_LANES) {
+    totals[part] = fold_registers(lanes + at);
+    at = opaque(at + (part + 1 < lines ? line_bytes : 0)); /* or GCC would spill every offset */
+  }
   UNROLLED
   for (size_t half = REG_LANES / 2; half > 0; half /= 2) {
     EACH_PART (half)
