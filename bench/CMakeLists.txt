@@ -1,7 +1,7 @@
 enable_language(CXX)
 find_package(benchmark REQUIRED)
 find_package(dnnl 3.9 CONFIG QUIET) # Debian's is older, and has no RMS norm
-set(NORMOPS_BENCH_PYTHON "" CACHE FILEPATH "A Python that has PyTorch, ONNX Runtime and ONNX")
+set(NORMOPS_BENCH_PYTHON "" CACHE FILEPATH "A Python that has PyTorch, Transformers, ONNX Runtime and ONNX")
 set(NORMOPS_BENCH_CLANG "" CACHE FILEPATH "A clang++ that builds the plain loop too")
 set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 
@@ -55,7 +55,7 @@ if(NORMOPS_BENCH_PYTHON)
   # finds its own through the executable's RPATH, which a RUNPATH would not lend it.
   set_target_properties(normops_bench PROPERTIES BUILD_RPATH "${Python3_LIBRARY_DIRS}")
   target_link_options(normops_bench PRIVATE LINKER:--disable-new-dtags)
-  string(APPEND rivals ,torch,compile,ort)
+  string(APPEND rivals ,torch,compile,ort,transformers)
 endif()
 
 if(dnnl_FOUND)

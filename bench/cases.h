@@ -46,7 +46,8 @@ struct Task {
 
   bool weighted = true; // RMS has a weight, and LAYER a bias too
   bool gate = false, rstd = false;
-  bool q_zero = false;
+  bool q_zero = false, input_bias = false;
+  bool rotary = false; // of tokens x heads x width, with the angles of each token
   double eps = 1e-5, weight_offset = 0;
 
   double mean = 0, spread = 1;     // of x, which is normally distributed

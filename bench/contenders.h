@@ -38,6 +38,6 @@ Contenders copy_contenders(Problem &problem);
 Contenders onednn_contenders(Problem &problem);
 std::string onednn_version();
 
-// name is "torch", "compile" or "ort".
+// name is "torch", "compile", "ort" or "transformers".
 Contenders python_contenders(const std::string &name, const Problem &problem);
 std::string python_version(const std::string &name);

@@ -18,7 +18,7 @@ Checks and times the cases whose suite/family/type/shape/tag matches REGEX. Prin
 each rival's time over ours: above 1, ours is faster. PEER is the fastest peer, and cost/NAME is our
 time over that of another call of ours. Fails if normops refuses a case or gets it wrong.
 
-  --rivals=A,B    of onednn, torch, compile, ort, plain, copy, base; by default all that are built
+  --rivals=A,B    of onednn, torch, compile, ort, transformers, plain, copy, base; by default all
   --library=PATH  the libnormops.so to time; by default that of this build
   --other=PATH    run another libnormops.so too, as the rival "other"
   --turns=N       take the median of N turns, at least 2 (11)

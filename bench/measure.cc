@@ -33,7 +33,8 @@ double tolerance(const Problem &problem, const std::string &contender) {
   const double loosest = std::max({of(problem.x), of(problem.y), of(problem.dweight)});
   // PyTorch adds up the rows of a layer norm's dweight in the data's own type.
   const double torch_factor = problem.task.backward ? 8 : 2;
-  return loosest * (contender == "torch" ? torch_factor : 1) + of(problem.q);
+  return loosest * (contender == "torch" || contender == "transformers" ? torch_factor : 1) +
+         of(problem.q);
 }
 
 Contenders prepare_rival(const std::string &name, Problem &problem) {
@@ -46,7 +47,7 @@ Contenders prepare_rival(const std::string &name, Problem &problem) {
     return onednn_contenders(problem);
 #endif
 #ifdef WITH_PYTHON
-  if (name == "torch" || name == "compile" || name == "ort")
+  if (name == "torch" || name == "compile" || name == "ort" || name == "transformers")
     return python_contenders(name, problem);
 #endif
   throw std::runtime_error("this build has no rival " + name);

@@ -71,6 +71,9 @@ normops_args make_args(const Problem &p) {
   args.mean = if_present(p.mean);
   args.variance = if_present(p.variance);
   args.rstd = if_present(p.rstd);
+  args.input_bias = if_present(p.input_bias);
+  args.rotary_cos = if_present(p.rotary_cos);
+  args.rotary_sin = if_present(p.rotary_sin);
   args.gate = if_present(p.gate);
   args.q = if_present(p.q);
   args.q_scale = if_present(p.q_scale);

@@ -98,6 +98,12 @@ Problem::Problem(const Task &task)
 void Problem::allocate_forward() {
   if (task.gate)
     gate = allocate(task.dtype, task.shape);
+  if (task.input_bias)
+    input_bias = allocate(task.dtype, {cols});
+  if (task.rotary) {
+    rotary_cos = allocate(task.dtype, {task.shape[0], 1, cols / 2});
+    rotary_sin = allocate(task.dtype, {task.shape[0], 1, cols / 2});
+  }
   if (task.add != Add::none)
     residual = allocate(task.dtype, task.shape, task.residual_strides);
   if (task.add != Add::read_only)
@@ -144,6 +150,9 @@ void Problem::reset() const {
   fill(weight, 30000,
        [&](double sample) { return task.unit_weights ? 1 : 0.7 + std::tanh(sample) / 5; });
   fill(bias, 40000, [&](double sample) { return task.unit_weights ? 0 : sample / 4; });
+  fill(input_bias, 45000, [&](double sample) { return spread * sample / 4; });
+  fill(rotary_cos, 5000, [](double sample) { return std::cos(3 * sample); });
+  fill(rotary_sin, 5000, [](double sample) { return std::sin(3 * sample); });
   fill(mean, 50000, [](double sample) { return sample / 2; });
   fill(variance, 60000, [](double sample) { return std::exp(sample / 2); });
   if (task.flags & NORMOPS_GIVEN_SCALE)
@@ -168,6 +177,8 @@ void Problem::spoil() const {
 
 void Problem::reset_for_timing() const {
   reset();
-  if (residual_out.data)
+  if (residual_out.data) {
     fill(x, 0, [](double sample) { return sample; });
+    fill(input_bias, 45000, [](double sample) { return sample / 4; });
+  }
 }

@@ -23,6 +23,7 @@ public:
   // A tensor that the task lacks has no data. y may be x, and residual_out is residual.
   normops_tensor x{}, y{}, residual{}, residual_out{}, weight{}, bias{}, gate{};
   normops_tensor mean{}, variance{}, rstd{}, q{}, q_scale{}, q_zero{};
+  normops_tensor input_bias{}, rotary_cos{}, rotary_sin{};
   normops_tensor dy{}, dx{}, dweight{}, dbias{};
 
 private:

@@ -68,6 +68,8 @@ Contenders python_contenders(const std::string &name, const Problem &p) {
                                                              {"weight", p.weight},
                                                              {"bias", p.bias},
                                                              {"gate", p.gate},
+                                                             {"rotary_cos", p.rotary_cos},
+                                                             {"rotary_sin", p.rotary_sin},
                                                              {"mean", p.mean},
                                                              {"variance", p.variance},
                                                              {"q", p.q},

@@ -52,7 +52,25 @@ double dot(const std::vector<double> &a, const std::vector<double> &b) {
 }
 
 double activation(uint32_t flags, double t) {
+  if (flags & NORMOPS_RELU)
+    return std::max(t, 0.0);
+  if (flags & NORMOPS_GELU)
+    return t / 2 * (1 + std::erf(t / std::sqrt(2)));
+  if (flags & NORMOPS_GELU_TANH)
+    return t / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (t + 0.044715 * t * t * t)));
   return flags & NORMOPS_SILU ? t / (1 + std::exp(-t)) : t;
+}
+
+// Each element of the first half pairs with one of the second.
+void rotate(const Problem &problem, int64_t row, std::vector<double> &v) {
+  const int64_t pairs = problem.cols / 2, first = row / problem.x.shape[1] * pairs;
+  for (int64_t i = 0; i < pairs; i++) {
+    const double cos = load(problem.rotary_cos, first + i),
+                 sin = load(problem.rotary_sin, first + i);
+    const double a = v[i], b = v[i + pairs];
+    v[i] = a * cos - b * sin;
+    v[i + pairs] = b * cos + a * sin;
+  }
 }
 
 } // namespace
@@ -92,8 +110,9 @@ void Reference::add_row(int64_t row) {
 
   std::vector<double> z = read(problem.x, 0);
   const std::vector<double> addend = read(problem.residual, 0), gate = read(problem.gate, 0);
+  const std::vector<double> input_bias = read(problem.input_bias, 0);
   for (size_t i = 0; i < z.size(); i++)
-    z[i] = z[i] * (gate_first ? activation(task.flags, gate[i]) : 1) + addend[i];
+    z[i] = (z[i] + input_bias[i]) * (gate_first ? activation(task.flags, gate[i]) : 1) + addend[i];
   expect(residual_out, row, z);
 
   double mean = task.norm == Norm::layer ? sum(z) / count : 0;
@@ -115,6 +134,8 @@ void Reference::add_row(int64_t row) {
     if (!gate_first)
       z[i] = task.gate ? z[i] * activation(task.flags, gate[i]) : activation(task.flags, z[i]);
   }
+  if (task.rotary)
+    rotate(problem, row, z);
   expect(y, row, z);
 }
 

@@ -53,9 +53,10 @@ def prepare(job: Job) -> list[Method]:
     way, after = operators(job, t)[0], finish(job, t)
     x, weight, bias = way.operands(t["x"], t)
     # As in a model, the width is fixed and the number of rows is not, which also saves compiling.
-    for tensor in (x, t.get("residual"), t.get("gate")):
-        if tensor is not None and tensor.ndim == 2:
-            torch._dynamo.maybe_mark_dynamic(tensor, 0)
+    if x is not None and (x.ndim == 2 or "rotary_cos" in t):
+        for tensor in (x, *map(t.get, ("residual", "gate", "rotary_cos", "rotary_sin"))):
+            if tensor is not None:
+                torch._dynamo.maybe_mark_dynamic(tensor, 0)
 
     def model(s: Tensor) -> object:
         if "residual" in t:

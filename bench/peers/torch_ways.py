@@ -144,10 +144,17 @@ def quantize(y: Tensor, dtype: torch.dtype, blocks: int) -> tuple[Tensor, Tensor
     return (steps.round_() if dtype == torch.int8 else steps).to(dtype), scale
 
 
+def rotate(y: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    a, b = y.chunk(2, dim=-1)
+    return torch.cat((a * cos - b * sin, b * cos + a * sin), dim=-1)
+
+
 def finish(job: Job, t: Tensors) -> Callable[[Tensor], Tensor | tuple[Tensor, Tensor]] | None:
     """What follows the norm, if anything does."""
     if "q" in t:
         return partial(quantize, dtype=t["q"].dtype, blocks=t["q_scale"].shape[-1])
+    if "rotary_cos" in t:
+        return partial(rotate, cos=t["rotary_cos"], sin=t["rotary_sin"])
     if not job.silu or job.gate_first:
         return None
     if "gate" in t:

@@ -16,6 +16,7 @@ FUSIONS: dict[str, tuple[str, Goal, Goal, Goal]] = {
     "gate-first": ("A SiLU gate, then RMS", 2, 1.2, None),
     "group-silu-nchw": ("Group norm + SiLU, NCHW", 2, 1.5, None),
     "group-silu-nhwc": ("Group norm + SiLU, NHWC", 2, 1.5, None),
+    "rotary": ("RMS on heads of 128, then rotary embedding", None, 1.5, 2),
     "i8": ("RMS into I8, a scale per row", 6, 2.5, 2),
     "f8": ("RMS into F8_E4M3, a scale per 128", 5, 2.5, 3),
     "q8_0": ("RMS into Q8_0", None, None, 1.7),
@@ -30,6 +31,10 @@ OPTION_COSTS: dict[str, tuple[str, Goal]] = {
     "gate-first": ("A gate before the norm, over one after it", 1.3),
     "given-scale": ("I8 with a given scale, over a dynamic one", 1.1),
     "zero-points": ("I8 with zero points by 32, over none", 1.6),
+    "input-bias": ("An input bias, over the fused add without it", 1.3),
+    "relu": ("ReLU, over the norm alone", 1.5),
+    "gelu": ("GELU, over SiLU", 1.6),
+    "gelu-tanh": ("GELU's tanh form, over SiLU", 1.6),
     "one-row-rstd": ("One row of 1,024 with `rstd`, over one without", 1.5),
     "one-row-unrounded": ("That row with `UNROUNDED_SUM`, over a fused add", 1.6),
     "one-row-q8_0": ("That row into Q8_0, over the norm alone", 3),
@@ -129,6 +134,10 @@ def fusion_figures(cells: list[Cell], family: str) -> list[Figure]:
     ]
 
 
+def transformers_figure(cells: list[Cell]) -> Figure:
+    return over("transformers", "Norm and rotary embedding, over Transformers' Qwen3", cells, 5)
+
+
 def listed_costs(cells: list[Cell], families: dict[str, tuple[str, Goal]]) -> list[Figure]:
     return [
         cost(text, select(cells, suite="costs", family=family), worst=goal)
@@ -183,6 +192,7 @@ def all_figures(cells: list[Cell]) -> list[Figure]:
         *sweep_figures(cells),
         *scaling_figures(cells),
         *(figure for family in FUSIONS for figure in fusion_figures(cells, family)),
+        transformers_figure(cells),
         *cost_figures(cells),
         *listed_costs(cells, DATA_COSTS),
     ]

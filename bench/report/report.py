@@ -15,6 +15,7 @@ from figures import (
     row_figures,
     scaling_figures,
     sweep_figures,
+    transformers_figure,
     type_figures,
 )
 from results import Cell, read_run, select
@@ -39,6 +40,7 @@ def write_docs(docs: Path, versions: dict[str, str], cells: list[Cell]) -> None:
         "sweep": tables.figure_table("Lead over PyTorch", sweep_figures(cells)),
         "scaling": tables.figure_table("Gain over one thread", scaling_figures(cells)),
         "fusions": tables.fusion_table(cells),
+        "transformers": tables.entry(transformers_figure(cells)),
         "costs": tables.figure_table("Cost", cost_figures(cells)),
         "data": tables.figure_table("Cost over ordinary data", listed_costs(cells, DATA_COSTS)),
         "losses": tables.losses(cells),

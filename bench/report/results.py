@@ -11,6 +11,7 @@ NAMES = {
     "torch": "PyTorch",
     "compile": "torch.compile",
     "ort": "ONNX Runtime",
+    "transformers": "Transformers",
     "plain": "plain loop",
     "copy": "copy",
 }

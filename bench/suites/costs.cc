@@ -89,6 +89,22 @@ void add_options(Cases &cases, normops_dtype dtype) {
   }
 }
 
+void add_bias_and_activations(Cases &cases, normops_dtype dtype) {
+  for (const Shape &shape : {Shape{16, 768}, Shape{128, 768}, Shape{512, 1024}}) {
+    const Task fused = with(over_rows(Norm::layer, dtype, shape), &Task::add, Add::beside_y);
+    add_beside(cases, "input-bias", with(fused, &Task::input_bias, true), fused, "bert");
+  }
+  for (const auto &[tag, norm] :
+       {std::pair("wav2vec2", over_rows(Norm::layer, dtype, {199, 512})),
+        std::pair("resnet-nchw", group_norm(dtype, {1, 256, 784}, nchw)),
+        std::pair("resnet-nhwc", group_norm(dtype, {1, 256, 784}, nhwc))}) {
+    const Task silu = with(norm, &Task::flags, NORMOPS_SILU);
+    add_beside(cases, "relu", with(norm, &Task::flags, NORMOPS_RELU), norm, tag);
+    add_beside(cases, "gelu", with(norm, &Task::flags, NORMOPS_GELU), silu, tag);
+    add_beside(cases, "gelu-tanh", with(norm, &Task::flags, NORMOPS_GELU_TANH), silu, tag);
+  }
+}
+
 // As in decoding, where a call's fixed cost counts.
 void add_one_row(Cases &cases, normops_dtype dtype) {
   const Task norm = over_rows(Norm::rms, dtype, {1, 1024});
@@ -134,7 +150,8 @@ void add_growth(Cases &cases) {
 void add_costs(Cases &cases) {
   add_hard_rows(cases);
   add_spoiled_and_padded(cases);
-  for (const auto add : {add_heads, add_narrow_rows, add_options, add_one_row})
+  for (const auto add :
+       {add_heads, add_narrow_rows, add_options, add_bias_and_activations, add_one_row})
     for (normops_dtype dtype : {f32, bf16})
       add(cases, dtype);
   add_overheads(cases);

@@ -1,4 +1,5 @@
-// Gates, activations and quantized output, beside PyTorch and beside our norm without them.
+// Gates, activations, rotation and quantized output, beside PyTorch and beside our norm without
+// them.
 #include "tasks.h"
 
 void add_fusions(Cases &cases) {
@@ -28,6 +29,12 @@ void add_fusions(Cases &cases) {
         add(layout == nchw ? "group-silu-nchw" : "group-silu-nhwc", norm,
             with(norm, &Task::flags, NORMOPS_SILU), "sd-unet");
       }
+
+    for (int64_t tokens : {1, 16, 256}) {
+      const Task norm = over_rows(Norm::rms, dtype, {tokens, 32, 128});
+      add("rotary", norm, with(norm, &Task::rotary, true), "qwen3");
+      cases.back().rivals.emplace_back("transformers");
+    }
 
     for (normops_dtype format : {NORMOPS_I8, NORMOPS_Q8_0, NORMOPS_Q8_K, NORMOPS_F8_E4M3})
       for (int64_t tokens : {4, 32, 256}) {
