@@ -64,7 +64,7 @@ def prepare(job: Job) -> list[Method]:
         if job.gate_first:
             s = s * silu(t["gate"])
         y = way.run(s, weight, bias)
-        return after(y) if after else y
+        return y if after is None else after(y)
 
     call = kernel_call(model, x)
     return [Method(way.name, call, partial(deliver, call, way, t))]

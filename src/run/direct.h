@@ -8,7 +8,7 @@
 void normops_add_stage_operands(Tile *tile, const Call *call, char *const *data);
 
 INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t rows,
-                         char *planes) {
+                         const char *planes) {
   UNROLLED
   for (int op = 0; op <= OP_RESIDUAL; op++) { /* absent or not, which is quicker */
     tile->data[op] = data[op];
