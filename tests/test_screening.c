@@ -46,10 +46,50 @@ TEST(rows_of_zeros_at_any_eps) {
   }
 }
 
+/* The reference cannot tell an infinity from a NaN, so this states what IEEE's rules give. */
+TEST(an_infinite_dy_stays_in_its_row_and_column) {
+  EACH_DTYPE (dtype) {
+    problem p = matrix_problem(NORMOPS_LAYER, dtype, 5, 70);
+    prepare(&p);
+    saved_outputs finite = run_and_save(&p);
+    put(&p, DY, 2, 9, -INFINITY);
+    assert_ok(run(&p));
+    for (int64_t row = 0; row < p.rows; row++)
+      for (int64_t col = 0; col < p.cols; col++)
+        for (role r = DX; r <= DBIAS; r++) {
+          const double now = output(&p, r, row, col);
+          if (r == DX ? row == 2 : col == 9)
+            assert_true(r == DBIAS ? now == -INFINITY : !isfinite(now));
+          else
+            assert_true(now == load(dtype, finite.of[r] + offset_of(&p, r, row, col)));
+        }
+    discard(&finite);
+    release(&p);
+  }
+}
+
+/* One row with a large mean sends its whole batch through another loop. */
+TEST(the_sign_of_a_zero_does_not_depend_on_other_rows) {
+  problem p = matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 2, 512);
+  prepare(&p);
+  for (int64_t col = 0; col < p.cols; col++)
+    put(&p, DY, 0, col, 0);
+  saved_outputs alone = run_and_save(&p);
+  for (int64_t col = 0; col < p.cols; col++)
+    put(&p, X, 1, col, 100 + input(&p, X, 1, col));
+  assert_ok(run(&p));
+  assert_memory_equal(output_at(&p, DX, 0, 0), alone.of[DX] + offset_of(&p, DX, 0, 0),
+                      (size_t)p.cols * sizeof(float));
+  discard(&alone);
+  release(&p);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_nan_in_any_input),
       cmocka_unit_test(rows_of_zeros_at_any_eps),
+      cmocka_unit_test(an_infinite_dy_stays_in_its_row_and_column),
+      cmocka_unit_test(the_sign_of_a_zero_does_not_depend_on_other_rows),
   };
   return RUN_ON_TIER(argc, argv, tests);
 }

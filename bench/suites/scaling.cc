@@ -14,6 +14,7 @@ void add_scaling(Cases &cases) {
     add(tag, backward(task));
   };
   add_both_ways("rows", over_rows(Norm::layer, f32, {512, 4096}));
+  add_both_ways("wide-rows", over_rows(Norm::layer, f32, {192, 8192}));
   add_both_ways("few-wide-rows", over_rows(Norm::layer, f32, {8, 196608}));
   add_both_ways("one-long-row", over_rows(Norm::l2, f32, {1, 1 << 21}));
   add_both_ways("one-group", group_norm(f32, {1, 64, 24576}, nchw, 1));

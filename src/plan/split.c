@@ -107,10 +107,10 @@ Split normops_split_backward(RowPlan *rows) {
   const Call *call = rows->call;
   const size_t elements = call->rows * call->cols, threads = thread_count(call);
   Split split = {BY_ROWS, 1, backward_grain(call), false};
-  size_t most = smaller(call->rows / split.grain, elements / MIN_TASK_ELEMENTS);
+  size_t most = smaller((call->rows + split.grain / 2) / split.grain, elements / MIN_TASK_ELEMENTS);
   if (call->share_size) { /* clearing and merging a share costs a row or two */
     const size_t terms = elements / call->share_size;
-    most = smaller(smaller(most, MAX_SHARES), terms >= 32 ? terms / 16 : smaller(2, terms / 8));
+    most = smaller(smaller(most, MAX_SHARES), larger(terms / 16, smaller(terms / 8, 16)));
   }
   while (2 * split.tasks <= smaller(most, 4 * (size_t)MAX_SHARES)) /* a power of two suits teams */
     split.tasks *= 2;

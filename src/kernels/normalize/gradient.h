@@ -49,8 +49,8 @@ INLINE reg slope_at(const Source *source, const Recipe *recipe, ParameterSums *s
   const reg dy = reg_held(load(&source->line, recipe, OP_DY, position));
   sums->dweight = reg_fma(dy, z, sums->dweight);
   sums->dbias += dy;
-  if (centres) /* with frozen statistics, dx has no z in it, not even a NaN */
-    z = to_reg(to_bits(z) & MASK(row->mean_gz != 0));
+  if (centres) /* with frozen statistics, dx has no z in it, not even a NaN: only its sign */
+    z = to_reg(to_bits(z) & (MASK(row->mean_gz != 0) | to_bits(reg_splat((real)-0.0))));
   return reg_fma(-z, row->mean_gz, reg_fma(dy, weight_at(source, recipe, position), -row->mean_g));
 }
 
