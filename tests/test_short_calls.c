@@ -71,6 +71,11 @@ static problem token_with_extras(generator *random) {
       add(&p, *extra, NORMOPS_F32);
   if (has(&p, RESIDUAL) && one_in(random, 2))
     add(&p, RESIDUAL_OUT, NORMOPS_F32);
+  if (!has(&p, GATE) && one_in(random, 2)) {
+    add_shaped(&p, ROTARY_COS, NORMOPS_F32, DIMS(1, 1, 32));
+    add_shaped(&p, ROTARY_SIN, NORMOPS_F32, DIMS(1, 1, 32));
+    p.args.flags = one_in(random, 2) ? NORMOPS_ROTARY_ADJACENT : 0;
+  }
   return p;
 }
 

@@ -144,18 +144,44 @@ static bool add_q(Dense *dense, const normops_tensor *q, const normops_tensor *x
          add_packed_output(dense, OP_Q, q, blocks * format->bytes, format->bytes);
 }
 
+/* The angles of one token, for whole rows. */
+static bool add_table(Dense *dense, int op, const normops_tensor *table, const normops_args *args) {
+  Call *call = dense->call;
+  const int last = args->x->ndim - 1;
+  call->rotary_pairs = call->cols / 2;
+  call->line_axis = 1;
+  if (!table || table->ndim != args->x->ndim || call->cols % 2 ||
+      table->shape[last] != (int64_t)call->rotary_pairs || table->strides[last] != 1)
+    return false;
+  for (int axis = 0; axis < last; axis++)
+    if (table->shape[axis] != 1)
+      return false;
+  return is_float_type(table->dtype) &&
+         add_rows(dense, op, table->dtype, table->data, 0, call->rotary_pairs) &&
+         is_apart_from(dense, op, BIT(OP_Y) | (args->residual_out ? BIT(OP_S) : 0));
+}
+
 /* The fields of normops_args that 1.0 lacked and that are known here. */
 typedef struct {
-  const normops_tensor *gate, *q;
+  const normops_tensor *gate, *q, *cos, *sin;
 } Later;
 
 /* Returns false if a struct of any release sets a later field that is not known here. */
 INLINE bool read_later_fields(Later *later, const normops_args *args) {
-  const size_t size = args->struct_size, known = offsetof(normops_args, q_scale);
-  *later = (Later){NULL, NULL};
+  const size_t size = args->struct_size;
+  size_t known = offsetof(normops_args, q_scale);
+  *later = (Later){NULL, NULL, NULL, NULL};
   if (size < known || size % sizeof(uintptr_t))
     return size == FIRST_ARGS_SIZE;
-  *later = (Later){args->gate, args->q};
+  later->gate = args->gate;
+  later->q = args->q;
+  if (size >= offsetof(normops_args, rotary_dim)) {
+    if (args->q_scale || args->q_zero || args->input_bias)
+      return false;
+    later->cos = args->rotary_cos;
+    later->sin = args->rotary_sin;
+    known = offsetof(normops_args, rotary_dim);
+  }
   uintptr_t unknown = 0;
   for (size_t at = known; at < size && !unknown; at += sizeof unknown)
     memcpy(&unknown, (const char *)args + at, sizeof unknown);
@@ -166,6 +192,10 @@ INLINE bool read_later_fields(Later *later, const normops_args *args) {
 OUT_OF_LINE bool add_extras(Dense *dense, const normops_args *args, Later later, Spacing spacing) {
   Call *call = dense->call;
   const uint32_t activations = args->flags & ACTIVATION_FLAGS;
+  if ((later.cos || later.sin) &&
+      (activations || later.gate || !add_table(dense, OP_COS, later.cos, args) ||
+       !add_table(dense, OP_SIN, later.sin, args)))
+    return false;
   if (activations & (activations - 1) ||
       (later.gate && !add_other_input(dense, OP_GATE, later.gate, args, spacing)) ||
       (later.q && !add_q(dense, later.q, args->x)) ||
@@ -176,8 +206,9 @@ OUT_OF_LINE bool add_extras(Dense *dense, const normops_args *args, Later later,
   return true;
 }
 
-INLINE bool has_plain_options(const normops_args *args) {
+INLINE bool has_plain_options(const normops_args *args, Later later) {
   const uint32_t allowed = NORMOPS_ROUND_BEFORE_WEIGHT | ACTIVATION_FLAGS |
+                           (later.cos ? NORMOPS_ROTARY_ADJACENT : 0) |
                            (args->kind == NORMOPS_L2 ? NORMOPS_L2_CLAMP : 0) |
                            (args->residual_out ? NORMOPS_UNROUNDED_SUM : 0);
   return args->kind >= NORMOPS_RMS && args->kind <= NORMOPS_L2 && !(args->flags & ~allowed) &&
@@ -195,7 +226,7 @@ INLINE bool is_along_last_axis(const normops_args *args) {
 
 bool normops_accept_dense(Call *call, const normops_args *args) {
   Later later;
-  if (!args || !read_later_fields(&later, args) || !has_plain_options(args) || !args->x ||
+  if (!args || !read_later_fields(&later, args) || !has_plain_options(args, later) || !args->x ||
       !(args->y || later.q) || !is_along_last_axis(args))
     return false;
   const normops_tensor *x = args->x;
@@ -215,7 +246,8 @@ bool normops_accept_dense(Call *call, const normops_args *args) {
       !add_weight_or_bias(&dense, OP_BIAS, args->bias, args, spacing))
     return false;
   call->stages = args->residual ? BIT(RESIDUAL) : 0;
-  if (RARELY(later.gate || later.q || args->rstd || args->mean || args->flags & ACTIVATION_FLAGS) &&
+  if (RARELY(later.gate || later.q || later.cos || later.sin || args->rstd || args->mean ||
+             args->flags & ACTIVATION_FLAGS) &&
       !add_extras(&dense, args, later, spacing))
     return false;
   if (args->flags & NORMOPS_ROUND_BEFORE_WEIGHT)

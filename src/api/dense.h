@@ -1,5 +1,6 @@
 /* A short test for the calls that models make for every token: contiguous rows at an even stride,
- * in any mix of types. It accepts what is plainly legal, and leaves all else to the checker. */
+ * in any mix of types, with their usual stages and statistics. It accepts what is plainly legal,
+ * and leaves all else to the checker. */
 #ifndef NORMOPS_DENSE_H
 #define NORMOPS_DENSE_H
 
