@@ -177,6 +177,10 @@ TEST(each_layout_takes_its_route) {
   }
 }
 
+static bool avoids_streaming(const Caches *caches) {
+  return caches->streams_slowly && normops_kernels()->prefers.distant_prefetch;
+}
+
 TEST(only_large_calls_prefetch_and_stream) {
   problem in_place = rms(FAR_ROWS), no_y = with(rms(FAR_ROWS), RSTD);
   add_in_place(&in_place, Y, X);
@@ -198,7 +202,7 @@ TEST(only_large_calls_prefetch_and_stream) {
     EACH_ROW (caches, machines) {
       const Tuning *tuning = &plan_of(row->p, *caches)->ordinary.tuning;
       EXPECT(row->name, tuning->past_cache == row->far);
-      const bool too_slow = caches->streams_slowly && dtype_of(&row->p, X) == NORMOPS_F32;
+      const bool too_slow = avoids_streaming(caches) && dtype_of(&row->p, X) == NORMOPS_F32;
       EXPECT(row->name, tuning->stream == (row->stream && normops_kernels()->streams && !too_slow));
     }
 }
@@ -207,7 +211,7 @@ TEST(a_pipeline_streams_only_to_whole_cache_lines) {
   EACH_ROW (caches, machines) {
     problem p = rms(FAR_ROWS);
     const Plan *plan = plan_of(p, *caches);
-    if (caches->streams_slowly) { /* the same loop then only prefetches */
+    if (avoids_streaming(caches)) { /* the same loop then only prefetches */
       EXPECT("through the cache", !plan->ordinary.tuning.stream);
       continue;
     }

@@ -230,6 +230,7 @@ size_t normops_larger_batch(const Call *call, const Kernels *kernels, size_t row
 }
 
 void normops_tune_forward(Tuning *tuning, const Call *call, const Kernels *kernels, Caches caches) {
+  caches.streams_slowly &= kernels->prefers.distant_prefetch; /* or nothing is faster */
   const Shape shape = shape_of(call, kernels, caches, call->s_storage == S_IS_X ? 1 : 2);
   const size_t step = interleaving_step(call);
   const uint64_t all_bytes = (uint64_t)call->rows * call->cols *
