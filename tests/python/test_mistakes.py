@@ -71,7 +71,11 @@ MISTAKES = [
     (ValueError, "overlaps", lambda x, y: fused_add_rms_norm(*[x.reshape(NINE_AXES)] * 2)),
     (ValueError, "out", lambda x, y: rms_norm(x.reshape(NINE_AXES), out=y)),
     (ValueError, "at least 1", lambda x, y: set_num_threads(0)),
+    (TypeError, "x is itself the out", lambda x, y: fused_add_rms_norm(x, y, out=y)),
     # Another argument where the weight goes.
+    (TypeError, "weight.*axis=", lambda x, y: layer_norm(x, [-1], out=y)),
+    (TypeError, "weight.*axis=", lambda x, y: rms_norm(x, [1], out=y)),
+    (TypeError, "weight.*axis=", lambda x, y: rms_norm(x, range(1, 2), out=y)),
     (TypeError, "weight.*normalized_shape", lambda x, y: layer_norm([[1.0, 2, 3, 4]], (4,))),
     (TypeError, "weight.*normalized_shape", lambda x, y: layer_norm(x, [6], out=y)),
     (TypeError, "weight.*normalized_shape", lambda x, y: rms_norm(x, [4, 6], out=y)),

@@ -116,3 +116,10 @@ def test_blocks_without_a_format():
     rebuilt = normops.Quantized(*normops.rms_norm(draw(256), quantize="q8_k"))
     with pytest.raises(ValueError, match="format"):
         rebuilt.dequantize()
+
+
+def test_a_quantized_that_was_put_together_again():
+    result = normops.rms_norm(draw(3, 32), quantize="int8")
+    assert np.array_equal(normops.Quantized._make(result).dequantize(), result.dequantize())
+    with pytest.raises(TypeError, match=r"int32.*8 bits"):
+        result._replace(values=result.values.astype(np.int32)).dequantize()

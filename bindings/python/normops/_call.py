@@ -161,7 +161,7 @@ def _convert(values: dict[str, Any], written: list[str], single: bool) -> dict[s
         if name in written:
             arrays[name] = as_output(name, value)
         elif name != "x":
-            if name in _abi.PARAMETERS and isinstance(value, (int, float, tuple, list)):
+            if name in _abi.PARAMETERS and isinstance(value, (int, float, tuple, list, range)):
                 check_parameter(name, value, tuple(x.shape))
             # As in NumPy, a Python number does not widen the arithmetic.
             narrow = type(value) in (int, float) and x.dtype.itemsize < 8

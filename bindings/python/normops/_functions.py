@@ -422,6 +422,8 @@ def fused_add_rms_norm(
     """
     if residual is None or "residual_out" in options:
         raise TypeError("residual must be an array, and is itself the residual_out")
+    if "out" in options:
+        raise TypeError("x is itself the out. For another, use rms_norm with residual_out")
     if not options and try_arrays(_abi.RMS, eps, -1, x, x, weight, bias, residual) is not None:
         return x
     # Checked under their own names first, so that an error speaks of what the caller passed.

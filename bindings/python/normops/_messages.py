@@ -73,7 +73,7 @@ def check_parameter(name: str, value: object, x_shape: tuple[int, ...]) -> None:
             "For an axis, write axis=; a normalized_shape is not needed;"
             f" for a constant {name}, write np.float32({value})"
         )
-    elif _are_integers(value) and (isinstance(value, tuple) or _are_last_extents(value, x_shape)):
+    elif _looks_like_shape_or_axes(value, x_shape):
         cause = (
             "It looks like a shape or axes: a normalized_shape is not needed, and axes go in axis=."
             f" For a {name} of those values, use np.array"
@@ -83,12 +83,14 @@ def check_parameter(name: str, value: object, x_shape: tuple[int, ...]) -> None:
     raise TypeError(f"{name} must be an array, not {value!r}. {cause}")
 
 
-def _are_integers(value: object) -> bool:
-    return isinstance(value, (tuple, list)) and all(isinstance(v, numbers.Integral) for v in value)
-
-
-def _are_last_extents(values: Any, shape: tuple[int, ...]) -> bool:
-    return len(values) > 0 and tuple(values) == shape[-len(values) :]
+def _looks_like_shape_or_axes(value: object, shape: tuple[int, ...]) -> bool:
+    if not isinstance(value, (tuple, list, range)):
+        return False
+    if not all(isinstance(each, numbers.Integral) for each in value):
+        return False
+    if isinstance(value, tuple) or (value and tuple(value) == shape[-len(value) :]):
+        return True
+    return len(value) == 1 and -len(shape) <= value[0] < len(shape)
 
 
 def how_to_convert(name: str, value: object, array: Any) -> str:

@@ -31,7 +31,7 @@ class _Parts(NamedTuple, Generic[ArrayT_co]):
 class Quantized(_Parts[ArrayT_co]):
     """The result of quantize=. It stands for (values - zero) * scale, block by block."""
 
-    format: Format | None
+    format: Format | None = None
     """The value of quantize. If you build one yourself, only ggml's blocks need it."""
 
     def __new__(
@@ -53,6 +53,8 @@ class Quantized(_Parts[ArrayT_co]):
     def dequantize(self) -> ArrayT_co:
         """The float32 values that this stands for, in x's shape."""
         values: Array = self.values
+        if values.dtype.itemsize != 1:
+            raise TypeError(f"values has dtype {values.dtype}, not one of 8 bits: convert it back")
         is_signed = values.dtype == library_of(values).int8
         codes = to_numpy(values.view(library_of(values).uint8))
         if self.format in _GGML_BLOCKS:

@@ -1,8 +1,10 @@
 """Whatever a forward reads or writes, a patched module does as an unpatched one does."""
 
+import abc
 import copy
 import functools
 import types
+from unittest import mock
 
 import pytest
 import torch
@@ -10,7 +12,7 @@ from support import Llama, draw, library_calls
 from torch import nn
 from torch.testing import assert_close
 
-from normops.torch import patch
+from normops.torch import patch, unpatch
 
 X = torch.tensor([[1.0, 7.0]])
 LOG = []
@@ -207,6 +209,58 @@ def test_a_forward_that_is_wrapped_later(monkeypatch):
     with library_calls() as calls:
         assert_close(module(X), y)
     assert calls
+
+
+@pytest.mark.parametrize("bases", [(), (abc.ABC,)])
+def test_a_change_through_the_module_s_type_reaches_its_class(bases):
+    cls = type("Norm", (norm(lambda self, x: rms(x, self.eps)), *bases), {"eps": 1e-6})
+    module, other = cls(), cls()
+    assert patch(module).swapped
+    assert isinstance(other, type(module))
+    with pytest.MonkeyPatch.context() as context:
+        context.setattr(type(module), "eps", 75)
+        assert_close((module(X), other(X)), (X / 10, X / 10))
+    assert_close((module(X), other(X)), (X / 5, X / 5))
+    type(module).eps, type(module).label, type(module).__name__ = 75, "new", "Renamed"
+    del type(module).label
+    assert (type(module).__name__, cls.__name__) == ("Renamed", "Renamed")
+    unpatch(module)
+    assert_close((module(X), other(X)), (X / 10, X / 10))
+    assert not hasattr(module, "label")
+
+
+def test_a_forward_that_is_wrapped_through_the_module_s_type():
+    cls = norm(lambda self, x: rms(x))
+    module, other, own = cls(), cls(), cls.forward
+    patch(module)
+    with mock.patch.object(type(module), "forward", lambda self, x: x):
+        assert module(X) is other(X) is X
+    assert cls.forward is own
+    with library_calls() as calls:
+        assert_close(module(X), X / 5)
+    assert calls
+
+    def double(inner):
+        return lambda self, x: 2 * inner(self, x)
+
+    for _ in range(2):
+        type(module).forward = double(type(module).forward)
+    assert_close((other(X), module(X)), (0.8 * X, 0.8 * X))
+    unpatch(module)
+    assert_close((other(X), module(X)), (0.8 * X, 0.8 * X))
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [staticmethod(lambda x: x), classmethod(lambda _, x: x), nn.Identity(), nn.Identity().forward],
+)
+def test_a_later_forward_that_takes_no_self(forward):
+    cls = norm(lambda self, x: rms(x))
+    module = cls()
+    patch(module)
+    module(X)
+    cls.forward = forward
+    assert module(X) is module(X) is X
 
 
 def test_a_shape_that_is_changed_in_place():

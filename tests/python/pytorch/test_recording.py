@@ -95,6 +95,24 @@ def test_a_clamp_that_only_an_outlier_trips(clamped):
     assert module(x).max() == (100 if clamped == "y" else 300)
 
 
+@pytest.mark.skipif(not hasattr(torch.Tensor, "rename"), reason="this PyTorch has no named tensors")
+def test_named_axes():
+    module, original = pair(Llama(8))
+    x = draw(3, 8).rename("tokens", "channels")
+    for _ in range(2):
+        assert module(x).names == x.names
+        assert_close(module(x).rename(None), original(x).rename(None))
+
+
+def test_a_rule_on_one_rank_that_multiplies_two_numbers():
+    class ByRank(Llama):
+        def forward(self, x):
+            return super().forward(x) * (torch.mul(2, 3) if x.ndim == 1 else 1)
+
+    module, original = pair(ByRank(8))
+    assert_close(module(draw(8)), original(draw(8)))
+
+
 def test_a_rule_that_depends_on_which_tensor_it_is():
     class ByIdentity(Llama):
         def forward(self, x):

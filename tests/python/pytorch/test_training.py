@@ -139,6 +139,18 @@ def test_only_the_weight_s_gradient_after_x_has_changed(cls):
     assert_close(torch.autograd.grad(y.sum(), module.weight)[0], expected)
 
 
+def test_a_view_that_was_made_without_gradients(norms):
+    """It says that it requires a gradient, but has no place in the graph."""
+
+    def train(module):
+        x = leaf()
+        with torch.no_grad():
+            view = x[:, :, :1]  # of a kind that no other test has had recorded
+        return gradients(module, x, (module(view) * DY).sum())
+
+    assert_same(*map(train, norms))
+
+
 def test_gradients_enabled_inside_inference_mode(norms):
     with torch.inference_mode(), torch.enable_grad():
         assert_close(*(module(DY + 1).detach() for module in norms))

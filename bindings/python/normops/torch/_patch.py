@@ -4,8 +4,9 @@ import abc
 import copyreg
 import functools
 from dataclasses import dataclass, field
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, Generic
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -90,11 +91,11 @@ def unpatch(model: nn.Module) -> None:
         attributes.pop("_normops", None)
         if not hasattr(type(module), "_normops_class"):
             continue
-        swapped_forward = _patched_class(module._normops_class).forward
+        cls = module._normops_class
         module.__class__ = without_patch(type(module))
         for name, value in list(attributes.items()):  # accelerate's hooks keep a bound forward
-            if isinstance(value, MethodType) and value == MethodType(swapped_forward, module):
-                attributes[name] = MethodType(type(module).forward, module)
+            if isinstance(value, MethodType) and value.__self__ is module:
+                attributes[name] = MethodType(_unswapped(value.__func__, cls), module)
 
 
 def _named_modules(model: nn.Module) -> list[tuple[str, nn.Module]]:
@@ -177,24 +178,54 @@ def _bind(module: nn.Module, cls: type[nn.Module], args: tuple[Any, ...]) -> _Bi
     return binding
 
 
-@functools.cache
-def _patched_class(cls: Any) -> Any:
-    """A subclass that does as cls does on any instance without _normops."""
+_earlier_forwards: WeakKeyDictionary[object, list[Any]] = WeakKeyDictionary()
+"""For each swapped forward: empty, or what it stood for when type(module).forward was assigned."""
+
+
+def _swapped_forward(cls: Any) -> Any:
+    earlier: list[Any] = []
 
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if earlier:  # the new forward may have kept this one to call
+            return earlier[0](self, *args, **kwargs)
         if not is_dynamo_compiling():
             binding = self.__dict__.get("_normops")
             if binding is None or not binding.dependencies.are_unchanged(self):
                 binding = _bind(self, cls, args)
-            if binding is not None and binding.replacement is not None:
-                y = binding.replacement.forward(self, args, kwargs)
-                if y is not None:
-                    return y
+            if binding is None or binding.replacement is None:
+                return _own_forward(self, cls)(*args, **kwargs)
+            y = binding.replacement.forward(self, args, kwargs)
+            if y is not None:
+                return y
         return cls.forward(self, *args, **kwargs)
 
     # Dynamo limits the recompilations of each code object, so classes must not share one.
     forward.__code__ = forward.__code__.replace()
-    functools.update_wrapper(forward, cls.forward)
+    _earlier_forwards[forward] = earlier
+    return functools.update_wrapper(forward, cls.forward)
+
+
+def _own_forward(module: nn.Module, cls: type) -> Any:
+    """module.forward as cls defines it, perhaps by a mock or the like, which is given no self."""
+    forward = next(vars(base)["forward"] for base in cls.__mro__ if "forward" in vars(base))
+    return forward.__get__(module, cls) if hasattr(type(forward), "__get__") else forward
+
+
+def _unswapped(function: Any, cls: Any) -> Any:
+    """What a swapped forward of cls stands for. Anything else stands for itself."""
+    earlier = _earlier_forwards.get(function) if isinstance(function, FunctionType) else None
+    return function if earlier is None else earlier[0] if earlier else cls.forward
+
+
+@functools.cache
+def _patched_class(cls: Any) -> Any:
+    """A subclass that does as cls does on any instance without _normops."""
+
+    def set_forward(function: Any) -> Any:
+        """Assigns to cls.forward, and returns the subclass's next forward."""
+        _earlier_forwards[patched.forward].append(cls.forward)
+        cls.forward = _unswapped(function, cls)
+        return _swapped_forward(cls)
 
     def reduce(self: nn.Module, protocol: int) -> Any:
         """Pickle finds a class by its name, which is that of the module's own class."""
@@ -209,10 +240,11 @@ def _patched_class(cls: Any) -> Any:
         return getattr(cls, "__prepare_scriptable__", lambda module: module)(self)
 
     namespace = {
-        "forward": forward,
+        "forward": _swapped_forward(cls),
         "__reduce_ex__": reduce,
         "__prepare_scriptable__": prepare_scriptable,
         "_normops_class": cls,
+        "_normops_set_forward": set_forward,
         # Libraries go by these, to initialize weights or to keep a module whole when tracing.
         **{name: getattr(cls, name) for name in ("__module__", "__qualname__", "__doc__")},
     }

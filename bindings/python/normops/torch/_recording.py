@@ -33,6 +33,8 @@ from ._terms import (
 )
 
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+# What an operator's rule may raise when it is given arguments that it was not written for.
+_MISFITS = (ArithmeticError, AssertionError, AttributeError, IndexError, RuntimeError, TypeError)
 
 
 class Recording(TorchFunctionMode):
@@ -101,7 +103,7 @@ class Recording(TorchFunctionMode):
             self.failure = ""
         except UnrecognizedError as error:
             self.failure = str(error)
-        except (ArithmeticError, AttributeError, IndexError, RuntimeError, TypeError):
+        except _MISFITS:
             self.failure = f"uses {name.strip('_')} in an unusual way"  # such as another overload
         return result
 

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, empty_like, nn
 from torch._C import _is_any_autocast_enabled
 from torch.autograd import profiler
-from torch.autograd.graph import get_gradient_edge
 
 from .. import _abi, _native
 from ._dependencies import Dependencies
@@ -226,14 +225,13 @@ def _always_saved(y: Tensor, inputs: tuple[Tensor, ...]) -> set[int]:
     """The memory that y's backward reads whichever input's gradient is asked for."""
     if y.grad_fn is None:
         return set()
-    ends = {get_gradient_edge(t).node for t in inputs if t.requires_grad and not t.is_inference()}
-    per_input = _saved_towards(ends, y.grad_fn).values()
+    per_input = _saved_towards({t.grad_fn for t in inputs}, y.grad_fn).values()
     return set.intersection(*per_input) if per_input else set()
 
 
 def _saved_towards(ends: set[Any], node: Any) -> dict[Any, set[int]]:
-    """For each end that the node leads to, the memory that is saved on the way."""
-    if node is None or node in ends:
+    """For each end or leaf that the node leads to, the memory that is saved on the way."""
+    if node is None or node in ends or not node.next_functions:
         return {node: set()} if node else {}
     try:
         saved = [getattr(node, name) for name in dir(node) if name.startswith("_saved_")]
@@ -251,7 +249,8 @@ def _allocator(x: Tensor, y: Tensor) -> Allocator:
     """Makes results with y's type and memory order, which a later view() may rely on."""
     dtype, strides = y.dtype, y.stride()
     order = sorted(range(y.ndim), key=lambda axis: (-strides[axis], y.shape[axis] == 1))
-    require(y.permute(order).is_contiguous())
+    dense = dense_steps(tuple(y.shape[axis] for axis in order))
+    require(all(step in (0, strides[axis]) for axis, step in zip(order, dense, strict=True)))
     if strides == x.stride():
         return empty_like if dtype == x.dtype else partial(empty_like, dtype=dtype)
     return lambda x: torch.empty_permuted(x.shape, order, dtype=dtype, device="cpu")
