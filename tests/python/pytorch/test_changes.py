@@ -46,6 +46,13 @@ def from_property(_):
     return module, lambda: values.append(75)
 
 
+def from_property_over_an_attribute(_):
+    values = [1e-6]
+    module = norm(lambda self, x: rms(x, self.eps), eps=property(lambda _: values[-1]))()
+    vars(module)["eps"] = 1e-6
+    return module, lambda: values.append(75)
+
+
 def from_function_attribute(_):
     def helper(x):
         return rms(x, helper.eps)
@@ -176,7 +183,7 @@ def from_slot_filled_later(_):
 
 LEFT_ALONE = [
     *(from_config, from_dict, from_property, from_function_attribute, from_environment),
-    *(from_getattr, from_either_object),
+    *(from_getattr, from_either_object, from_property_over_an_attribute),
 ]
 WATCHED = [
     *(from_instance, from_class, from_type_of_module, from_global, from_python_module),

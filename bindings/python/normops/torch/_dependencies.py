@@ -194,6 +194,8 @@ class Dependencies:
         """Looks self.name up as nn.Module does. Whatever needs no further check gives None."""
         attributes = vars(self._module)
         value = self._own[name] = attributes.get(name, _ABSENT)
+        if inspect.isdatadescriptor(inspect.getattr_static(self._type, name, None)):
+            value = _ABSENT  # a property comes before the instance's attribute
         if type(value) is list and value and all(type(item) is int for item in value):  # a shape
             self._watch(value, name, partial(operator.eq, value, value.copy()))
             return None

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _is_alias_of
 from torch.nn import functional
 
 from .._abi import SIGMOID, SILU
@@ -352,6 +351,6 @@ def viewed(
 
     source = shadow(input)
     view = function(source, *map(shadow, args), **{k: shadow(v) for k, v in kw.items()})
-    require(_is_alias_of(view, source) and view.dtype == source.dtype)
+    require(torch._C._is_alias_of(view, source) and view.dtype == source.dtype)
     steps = tuple(step if n > 1 else 0 for n, step in zip(view.shape, view.stride(), strict=True))
     return replace(input, shape=tuple(view.shape), steps=steps)

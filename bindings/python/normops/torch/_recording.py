@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _is_alias_of
 from torch.overrides import TorchFunctionMode
 
 from ._operators import (
@@ -155,7 +154,7 @@ class Recording(TorchFunctionMode):
         if name == "normalize":  # it rounds the norm before it divides
             self.roundings.add((value.product.without(*dict(operands[0].product.powers)), dtype))
         source = args[0] if args and isinstance(args[0], Tensor) else kwargs.get("input", result)
-        if result is not source and _is_alias_of(result, source):
+        if result is not source and torch._C._is_alias_of(result, source):
             self._shared.update((id(result), id(source)))
         value = value if value.dtype == dtype else replace(value, dtype=dtype)
         self._values[id(result)] = weakref.ref(result), value
