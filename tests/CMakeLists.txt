@@ -96,8 +96,10 @@ add_suite(loading ${CMAKE_DL_LIBS})
 add_dependencies(test_loading normops)
 target_sources(test_loading PRIVATE suite/allocator.c)
 target_compile_definitions(test_loading PRIVATE
-  LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}"
-  $<$<BOOL:${normops_tiers}>:NORMOPS_TIERS=${normops_tiers}>)
+  LIBRARY_PATH="$<TARGET_FILE:normops>" VERSION="${PROJECT_VERSION}")
+if(normops_tiers)
+  target_compile_definitions(test_loading PRIVATE NORMOPS_TIERS=${normops_tiers})
+endif()
 target_include_directories(test_loading PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 foreach(suite refusals fusion_refusals threads overlap_solver plan workspace grown_structs

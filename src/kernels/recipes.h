@@ -80,21 +80,21 @@
   K(sum_across_layer_##T,       AS(S, T), ACROSS, MEAN)                                            \
   K(sum_across_centred_##T,     CENTRED(T), ACROSS)                                                \
   K(sum_g_##T,                  CENTRED(T), G(T))                                                  \
-  K(sum_g_uniform_##T,          CENTRED(T), G(T), UNIFORM)                                         \
+  FOR_SPEED(K(sum_g_uniform_##T, CENTRED(T), G(T), UNIFORM))                                       \
   K(sum_g_across_##T,           CENTRED(T), G(T), ACROSS)                                          \
-  K(sum_g_across_uniform_##T,   CENTRED(T), G(T), ACROSS, UNIFORM)
+  FOR_SPEED(K(sum_g_across_uniform_##T, CENTRED(T), G(T), ACROSS, UNIFORM))
 #define WIDENING_SUMS(K, T)                                                                        \
   K(sum_add_##T##_to_real,       AS(S, REAL), ADD(T, REAL))                                        \
   K(sum_add_layer_##T##_to_real, AS(S, REAL), ADD(T, REAL), MEAN)
 #define SUM_RECIPES(K)                                                                             \
   EACH_ROW_TYPE(ROW_SUMS, K) EACH_TYPE(OTHER_SUMS, K) EACH_16_BIT(WIDENING_SUMS, K)                \
-  K(sum_add_across,             AS(S, REAL), ADD(REAL, REAL), ACROSS, MEAN)
+  FOR_SPEED(K(sum_add_across, AS(S, REAL), ADD(REAL, REAL), ACROSS, MEAN))
 
 #define NARROW_SUM_RECIPES(K)                                                                      \
   K(narrow_plain,               AS(S, REAL), ACROSS)                                               \
   K(narrow_centred,             CENTRED(REAL), ACROSS)                                             \
   K(narrow_g,                   CENTRED(REAL), G(REAL), ACROSS)                                    \
-  K(narrow_g_uniform,           CENTRED(REAL), G(REAL), ACROSS, UNIFORM)
+  FOR_SPEED(K(narrow_g_uniform, CENTRED(REAL), G(REAL), ACROSS, UNIFORM))
 
 #define ROW_OUTPUTS(K, T)                                                                          \
   K(rms_##T,                    RMS(T, T, T))                                                      \

@@ -14,8 +14,10 @@ static void access_input(Pass *pass, int op, normops_dtype type, bool uniform, b
   pass->operands |= BIT(op);
   const bool even = has_bit(route->even, op);
   if (call->type[op] != type || adds_offset)
-    access->widen =
-        find_conversion(pass->kernels, call->type[op], type, adds_offset ? ADD_OFFSET : CONVERT);
+    access->widen = (uint8_t)(1 +
+                              find_conversion(pass->kernels, call->type[op], type,
+                                              adds_offset ? ADD_OFFSET : CONVERT) -
+                              pass->kernels->lists[STAGES]);
   access->copied =
       !uniform ? !lies_in_lines(pass, op)
                : !even || (access->widen && line_stride(route, op) != element_size(call, op));

@@ -38,11 +38,11 @@ typedef enum { WHOLE, SHARED, UNIFORM } StripShape;
 
 /* How a pass gets at an operand. */
 typedef struct {
-  const Kernel *widen; /* to reals, if the kernel needs that */
-  uint8_t size;        /* of an element as the kernel takes it */
-  uint8_t shape;       /* a StripShape */
-  bool in_place;       /* the kernel takes it in its tensor */
-  bool copied;         /* its layout is not that of lines */
+  uint8_t widen; /* if it must become reals, 1 + that kernel's place in the list STAGES */
+  uint8_t size;  /* of an element as the kernel takes it */
+  uint8_t shape; /* a StripShape */
+  bool in_place; /* the kernel takes it in its tensor */
+  bool copied;   /* its layout is not that of lines */
 } Access;
 
 /* The kernels of some of a call's stages, in order, and the operand that each takes, if any. */

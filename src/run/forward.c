@@ -124,7 +124,8 @@ void normops_run_small_call(const Plan *plan) {
   Workspace workspace;
   RowSet doubtful;
   Tile tile;
-  tile_of_rows(&tile, call, call->data, call->rows, workspace.bytes);
+  tile_of_rows(&tile, call, call->data, call->rows, NULL);
+  tile.scales = workspace.bytes;
   sum_tile_directly(kernels, plan->direct.sum, &tile, &workspace);
   if (kernels->scale(workspace.bytes, call->rows, &plan->ordinary.constants, false, &doubtful) ||
       call->present & STATISTICS)

@@ -170,8 +170,8 @@ Lines normops_load_into_strip(Piece *piece, int op) {
       Tile tile;
       tile.offset = working_offset(call);
       tile.rounding = call->in_double ? 0 : NORMOPS_F32;
-      run_conversion(access->widen, &tile, result, access->copied ? copy : in_tensor(piece, op),
-                     lines, length);
+      run_conversion(&pass->kernels->lists[STAGES][access->widen - 1], &tile, result,
+                     access->copied ? copy : in_tensor(piece, op), lines, length);
     }
   }
   if (access->shape == SHARED)
