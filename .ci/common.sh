@@ -14,6 +14,9 @@ export CMAKE_BUILD_PARALLEL_LEVEL CMAKE_EXPORT_COMPILE_COMMANDS=ON
 
 warnings=(-Wall -Wextra -Werror)
 strict=(-DNORMOPS_WERROR=ON "-DCMAKE_C_FLAGS=${warnings[*]}")
+# For the stages that check how the library is packaged, and not its kernels.
+# shellcheck disable=SC2034
+few_tiers=-DNORMOPS_TIERS=avx2,neon
 
 fail() {
   echo "error: $*" >&2

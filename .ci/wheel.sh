@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154 # common.sh sets work and strict
+# shellcheck disable=SC2154 # common.sh sets work, strict and few_tiers
 
 dist=$work/dist
 
@@ -10,6 +10,6 @@ build_wheel() {
     xargs -0 sha256sum)
   [[ ! -f $dist/sources || $(<"$dist/sources") != "$sources" ]] || return 0
   rm -rf "$dist"
-  CMAKE_ARGS="${strict[0]} ${CMAKE_ARGS-}" quietly scripts/wheel x86_64 "$dist"
+  CMAKE_ARGS="${strict[0]} $few_tiers ${CMAKE_ARGS-}" quietly scripts/wheel x86_64 "$dist"
   echo "$sources" >"$dist/sources"
 }

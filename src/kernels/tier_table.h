@@ -77,7 +77,7 @@ static const Pipeline *find_pipeline(const Recipe *recipe) {
     return IS_OWN(recipe) ? run_row_by_row(tile, &recipe, constants, rstd)                         \
                           : BASE(name)(tile, constants, rstd);                                     \
   }
-ROW_RECIPES(DEFINE_ROW_KERNEL)
+ROW_RECIPES(DEFINE_ROW_KERNEL) /* NOLINT(misc-no-recursion): with no base tier, all are its own */
 static const RowKernel row_kernels[] = {ROW_RECIPES(LIST_KERNEL) END_OF_LIST};
 
 #define DEFINE_STAGE(...) DEFINE_KERNEL(run_stage, __VA_ARGS__)

@@ -18,8 +18,8 @@ static void choose_grid(Pass *pass, size_t wanted, size_t most_down) {
   size_t least = SIZE_MAX;
   wanted = smaller(wanted, route->lines * route->length / MIN_SLICE_ELEMENTS);
   for (size_t tried = 1; tried < 2 * wanted; tried *= 2) {
-    const size_t down = smaller(larger(wanted / tried, 1), smaller(units_down, most_down));
-    const size_t along = smaller(wanted / down, units_along);
+    const size_t down = larger(smaller(wanted / tried, smaller(units_down, most_down)), 1);
+    const size_t along = larger(smaller(wanted / down, units_along), 1);
     const size_t lines = smaller(divide_up(units_down, down) * slices->unit_lines, route->lines);
     const size_t length =
         smaller(divide_up(units_along, along) * pass->slice_length, route->length);
@@ -55,7 +55,8 @@ static void slice_summing_pass(Pass *pass, const RowPlan *plan) {
   size_t share_size = 0;
   EACH_BIT (op, pass->call->summed)
     share_size += round_up(normops_summed_span(pass, op), CACHE_LINE / sizeof(double));
-  const size_t affordable = pass->route.lines * pass->route.length / TERMS_PER_SHARE / share_size;
+  const size_t affordable =
+      pass->route.lines * pass->route.length / TERMS_PER_SHARE / larger(share_size, 1);
   if (has_sums_for_each_element(pass) && (pass->route.length >= LONG_LINE || affordable < 2)) {
     choose_grid(pass, plan->slices, 1);
     return;

@@ -12,7 +12,8 @@ typedef struct {
 } Shares;
 
 INLINE void add_doubles(const Kernels *kernels, double *totals, const double *terms, size_t count) {
-  const Accumulation sums = {totals, NULL, (char *)terms, count, 1, 1, 1, 1};
+  Accumulation sums = {NULL, NULL, (char *)terms, count, 1, 1, 1, 1};
+  sums.totals = totals;
   kernels->in_double->accumulate(&sums);
 }
 

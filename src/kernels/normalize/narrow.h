@@ -10,7 +10,7 @@ enum { HAS_NARROW_LOOP = !IN_DOUBLE && LINE_REGS <= 2, HALF_REG = (REG_LANES + 1
 /* Without masks, only a whole register or half of one is cheap to load and store. */
 INLINE bool is_narrow(const Tile *tile, const Recipe *recipe) {
   const normops_dtype dtype = recipe->type[OP_S], weight = recipe->type[OP_WEIGHT];
-  if (!HAS_NARROW_LOOP || dtype != recipe->type[OP_Y] || (weight && weight != dtype) ||
+  if (dtype != recipe->type[OP_Y] || (weight && weight != dtype) || !HAS_NARROW_LOOP ||
       recipe->uniform || recipe->rounding || recipe->offset || recipe->operation)
     return false;
   return tile->length < 3 * (size_t)LANES && tile->lines >= FOUR_ROWS && tile->scale_stride == 1 &&
