@@ -27,7 +27,7 @@ size_t normops_tasks_for(const Call *call, size_t doubles);
 
 /* Where part number `part` of `parts` nearly equal parts starts, on a multiple of the grain. */
 INLINE size_t part_start(size_t total, size_t parts, size_t part, size_t grain) {
-  if (parts == 1)
+  if (parts <= 1)
     return part ? total : 0;
   const size_t grains = divide_up(total, grain);
   return smaller(total, (grains / parts * part + smaller(part, grains % parts)) * grain);
