@@ -47,7 +47,9 @@ static inline void lay_out_elementwise(Pass *pass, Limits limits) {
   enum { SHARING_LINES = 64, SLICE_LENGTH = 256 };
   normops_lay_out_strips(pass, limits);
   pass->chunk_length = pass->piece_length;
-  const bool has_strips = pass->needs_work || pass->own_strips;
+  /* A piece that is longer than the workspace has no strip of its length. */
+  const bool has_strips = (pass->needs_work || pass->own_strips) &&
+                          pass->piece_length < WORKSPACE_BYTES / sizeof(float);
   pass->slice_length = has_strips ? pass->piece_length : SLICE_LENGTH;
   pass->chunk_lines =
       pass->piece_length < pass->route.length ? SHARING_LINES : pass->route.line_run;
