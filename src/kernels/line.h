@@ -176,12 +176,15 @@ INLINE void load_centre(RowScale *row, const char *planes, bool recentred, bool 
   row->centre = recentred ? plane_at(planes, CENTRE, across, count) : reg_splat(0);
 }
 
-/* The compiler drops the loads that a kernel does not use. */
-INLINE RowScale row_scale(const char *planes, bool across, size_t count) {
-  return (RowScale){
-      plane_at(planes, SCALE, across, count),  plane_at(planes, CENTRE, across, count),
-      plane_at(planes, RSTD, across, count),   plane_at(planes, SHIFT, across, count),
-      plane_at(planes, MEAN_G, across, count), plane_at(planes, MEAN_GZ, across, count)};
+/* Forward's strips may lie where backward has the planes of its means. */
+INLINE RowScale row_scale(const char *planes, const Recipe *recipe, bool across, size_t count) {
+  const bool has_means = has(recipe, OP_DY);
+  return (RowScale){plane_at(planes, SCALE, across, count),
+                    plane_at(planes, CENTRE, across, count),
+                    plane_at(planes, RSTD, across, count),
+                    plane_at(planes, SHIFT, across, count),
+                    has_means ? plane_at(planes, MEAN_G, across, count) : reg_splat(0),
+                    has_means ? plane_at(planes, MEAN_GZ, across, count) : reg_splat(0)};
 }
 
 /* d = s * scale - centre. Lanes of float skip the scale: a row that needs one is redone in double.

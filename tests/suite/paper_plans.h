@@ -27,7 +27,8 @@ static inline void invent_addresses(problem *p) {
       continue;
     uint64_t below = 0, above = 0;
     for (int axis = 0; axis < o->tensor.ndim && !is_empty(&o->tensor); axis++) {
-      const int64_t reach = (o->tensor.shape[axis] - 1) * stride_in_bytes(&o->tensor, axis);
+      const int64_t steps = o->tensor.shape[axis] - 1; /* with none, the stride may be anything */
+      const int64_t reach = steps ? steps * stride_in_bytes(&o->tensor, axis) : 0;
       *(reach < 0 ? &below : &above) += (uint64_t)llabs(reach);
     }
     above += has_blocks(o->tensor.dtype) ? 2 * (uint64_t)o->tensor.shape[o->tensor.ndim - 1] : 0;

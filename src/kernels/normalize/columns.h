@@ -19,7 +19,7 @@ INLINE bool share_parameters(const Tile *tile, const Recipe *recipe) {
 INLINE void start_column(Source *source, const Tile *tile, const Recipe *recipe,
                          Position position) {
   const char *scales = tile->scales + position.at * sizeof(real);
-  source->row = row_scale(scales, true, position.count);
+  source->row = row_scale(scales, recipe, true, position.count);
   load_centre(&source->row, scales, may_be_recentred(recipe) && tile->recentred, true,
               position.count);
   if (!recipe->uniform && has(recipe, OP_WEIGHT))

@@ -94,7 +94,7 @@ INLINE void store_totals(SumsOfLine line, const ParameterSums *lanes) {
 INLINE void take_scales(Source *source, const Tile *tile, const Recipe *recipe, Position position) {
   if (!recipe->across)
     return;
-  source->row = row_scale(tile->scales + position.at * sizeof(real), true, position.count);
+  source->row = row_scale(tile->scales + position.at * sizeof(real), recipe, true, position.count);
   load_centre(&source->row, tile->scales + position.at * sizeof(real), tile->recentred, true,
               position.count);
 }

@@ -32,7 +32,7 @@ INLINE void write_down(const Tile *tile, const Recipe *recipe, size_t lines, siz
   for (const char *end = source.scales + lines * sizeof(real); source.scales != end;) {
     reg values[FOUR_ROWS];
     EACH_PART (FOUR_ROWS) {
-      source.row = row_scale(source.scales + part * sizeof(real), false, 1);
+      source.row = row_scale(source.scales + part * sizeof(real), recipe, false, 1);
       const reg loaded =
           reg_load(s + (ptrdiff_t)part * tile->stride[OP_S], recipe->type[OP_S], count);
       const reg z = z_of(recentred ? centred(loaded, &source.row) : loaded, recipe, &source.row);

@@ -33,7 +33,7 @@ INLINE void load_uniforms(Source *source, const Recipe *recipe) {
 }
 
 INLINE void start_line(Source *source, const Recipe *recipe) {
-  source->row = row_scale(source->scales, false, 1);
+  source->row = row_scale(source->scales, recipe, false, 1);
   load_uniforms(source, recipe);
 }
 

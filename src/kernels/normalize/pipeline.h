@@ -124,7 +124,7 @@ INLINE size_t run_pipeline(const Tile *tile, const Recipe *recipe, const Constan
                .alternates = tile->alternates,
                .streams = tile->stream};
   start_line(&ends.source, recipe);
-  RowScale next = row_scale(tile->scales + lag / 2 * sizeof(real), false, 1);
+  RowScale next = row_scale(tile->scales + lag / 2 * sizeof(real), recipe, false, 1);
   Sums waiting = {.squares = reg_splat(squares[lag - 1]),
                   .sum = reg_splat(recipe->mean ? sum[lag - 1] : 0)};
   for (size_t turn = 0;;) {
