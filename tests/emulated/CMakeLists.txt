@@ -31,3 +31,5 @@ target_include_directories(emulated_test_kernels PRIVATE "${PROJECT_SOURCE_DIR}/
 target_link_libraries(emulated_test_kernels PRIVATE test_support normops_static ${CMOCKA_LIBRARIES})
 target_link_options(emulated_test_kernels PRIVATE LINKER:--wrap=normops_detect_cpu)
 add_dependencies(emulated emulated_test_kernels)
+# Unfolded recipes make GCC see reads of sums that no such kernel has.
+target_compile_options(emulated_kernels PRIVATE -Wno-array-bounds)

@@ -100,7 +100,9 @@ OUT_OF_LINE void find_scales_and_zeros(BlockScales *scales, const float *values,
   }
   for (size_t block = 0; block < blocks; block += REG_LANES) {
     const reg depth = load_reals(depths + block);
-    const reg d = (reg)(load_reals(scales->d + block) / 255.0F) + (reg)(depth / 255.0F);
+    /* Or Clang makes one vector divide of the two, and its spare lanes raise FE_INVALID. */
+    volatile const reg top = load_reals(scales->d + block) / 255.0F;
+    const reg d = top + (reg)(depth / 255.0F);
     const reg_bits is_finite = MASK(d < INFINITY), has_zero = is_finite & MASK(d > 0);
     const reg steps = depth / reg_select(has_zero, d, reg_splat(1));
     /* A subnormal d may be far too small. */
