@@ -20,7 +20,8 @@ size_t normops_tasks_for(const Call *call, size_t doubles) {
 
 /* The time of the longest of some tasks that start on multiples of `grain` rows. */
 static double time_by_rows(const Call *call, size_t tasks, size_t grain) {
-  const size_t rows = smaller(divide_up(divide_up(call->rows, grain), tasks) * grain, call->rows);
+  const size_t rows =
+      smaller(divide_up(divide_up(call->rows, grain), larger(tasks, 1)) * grain, call->rows);
   const size_t run = call->axes[0].extent;
   const size_t bytes = smaller(rows, run) * magnitude(call->axes[0].stride[source_of_s(call)]);
   const bool cuts_pixels = normops_rows_interleave(call) && rows % run && rows < 2 * run && bytes;
