@@ -4,7 +4,8 @@
 
 #include "encode.h"
 
-enum { TOGETHER = REG_LANES < 16 ? 32 : 16, USUAL_BLOCK = 32 };
+/* Several registers of blocks, so that one's divides need not wait for another's. */
+enum { TOGETHER = REG_LANES < 8 ? 32 : 64, USUAL_BLOCK = 32 };
 
 /* In each lane, the largest of the values' bits as signed integers, once masked and flipped. In
  * that order a NaN or an infinity is above every number, so none gets lost as in a max of floats.
@@ -58,13 +59,18 @@ OUT_OF_LINE void reduce_lanes(float *result, ints *largest, size_t blocks) {
 /* The same order's largest of each block, in whole registers. */
 INLINE void largest_of_each(float *result, const float *values, size_t blocks, size_t count,
                             uint32_t mask, uint32_t flip) {
-  ints largest[TOGETHER];
-  for (size_t block = 0; block < blocks && count == USUAL_BLOCK; block++)
-    largest[block] = largest_in_lanes(values + block * USUAL_BLOCK, USUAL_BLOCK, mask, flip);
-  for (size_t block = 0; block < blocks && count != USUAL_BLOCK; block++)
-    largest[block] = largest_in_lanes(values + block * count, count, mask, flip);
-  for (size_t block = 0; block < blocks; block += REG_LANES)
-    reduce_lanes(result + block, largest + block, blocks - block);
+  for (size_t first = 0; first < blocks; first += REG_LANES, values += REG_LANES * count) {
+    const size_t some = smaller(blocks - first, REG_LANES);
+    ints largest[REG_LANES];
+    if (some == REG_LANES && count == USUAL_BLOCK) {
+      EACH_PART (REG_LANES)
+        largest[part] = largest_in_lanes(values + part * USUAL_BLOCK, USUAL_BLOCK, mask, flip);
+    } else {
+      for (size_t block = 0; block < some; block++)
+        largest[block] = largest_in_lanes(values + block * count, count, mask, flip);
+    }
+    reduce_lanes(result + first, largest, some);
+  }
 }
 
 typedef struct {
