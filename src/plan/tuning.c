@@ -262,9 +262,10 @@ void normops_tune_backward(Tuning *tuning, const Call *call, const Kernels *kern
   *tuning = (Tuning){.batch_rows = fit_batch(call, kernels, rows, step),
                      .past_cache = is_past_cache(&shape)};
   /* From memory, it gains up to 1.2x if the sums along rows fetch dx, and the last pass the next
-   * batch's inputs. From L3, or for batches that L2 cannot hold, that loses as much. */
-  if (shape.bytes >= 2 * (uint64_t)CACHED_BYTES / 3 &&
-      tuning->batch_rows * shape.row_bytes <= 2 * (size_t)L2_BATCH_BYTES &&
+   * batch's inputs. From L3, or for batches that crowd L2, that loses as much. */
+  const size_t batch_bytes = tuning->batch_rows * shape.row_bytes;
+  if (shape.bytes >= 2 * (uint64_t)CACHED_BYTES / 3 && batch_bytes <= 2 * (size_t)L2_BATCH_BYTES &&
       lies_like(call, OP_DX, OP_S))
     tuning->sum_ahead = (uintptr_t)call->data[OP_DX] - (uintptr_t)call->data[OP_S];
+  tuning->past_cache &= step || batch_bytes <= L2_BATCH_BYTES;
 }

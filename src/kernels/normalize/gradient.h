@@ -99,6 +99,12 @@ INLINE void take_scales(Source *source, const Tile *tile, const Recipe *recipe, 
               position.count);
 }
 
+INLINE void prefetch_inputs(const Source *source, const Tile *tile, const Recipe *recipe, size_t at,
+                            size_t count) {
+  prefetch(&source->line, recipe, OP_S, at, count, tile->ahead);
+  prefetch(&source->line, recipe, OP_DY, at, count, tile->ahead);
+}
+
 INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe,
                           ParameterSums *lanes, SumsOfLine sums, const char *dresidual, size_t at,
                           size_t regs, bool centres) {
@@ -113,14 +119,17 @@ INLINE void gradient_step(Source *source, const Tile *tile, const Recipe *recipe
   EACH_PART (regs)
     step[part] =
         dx_of(step[part], &rows[part], recipe, dresidual, position_of_part(at, part, false));
-  if (!recipe->across && RARELY(tile->ahead)) {
-    prefetch(&source->line, recipe, OP_S, opaque(at), regs * REG_LANES, tile->ahead);
-    prefetch(&source->line, recipe, OP_DY, opaque(at), regs * REG_LANES, tile->ahead);
-  }
+  if (!recipe->across && RARELY(tile->ahead))
+    prefetch_inputs(source, tile, recipe, opaque(at), regs * REG_LANES);
   store_step(&source->line, recipe, at, step, regs, false);
 }
 
-enum { GRADIENT_STEP_REGS = REGISTERS < 32 ? 2 : STEP_REGS };
+INLINE size_t gradient_step_regs(const Recipe *recipe) {
+  return recipe->uniform && REGISTERS >= 32 ? STEP_REGS : 2;
+}
+
+/* Such a tile gets leaner loops. */
+INLINE bool is_usual(const Tile *tile) { return !tile->recentred && !tile->data[OP_DRESIDUAL]; }
 
 /* Whether what follows the last whole step of each line is left to write_gradient_ends. */
 INLINE bool ends_go_together(const Tile *tile, const Recipe *recipe) {
@@ -139,17 +148,15 @@ INLINE void write_gradient_ends(const Tile *tile, const Recipe *recipe, size_t a
     const reg slope = slope_at(&source, recipe, &sums, position, true);
     store_one(&source.line, recipe, at,
               dx_of(slope, &source.row, recipe, dresidual_of_line(tile, index), position), count);
-    if (RARELY(tile->ahead)) {
-      prefetch(&source.line, recipe, OP_S, at, 1, tile->ahead);
-      prefetch(&source.line, recipe, OP_DY, at, 1, tile->ahead);
-    }
+    if (RARELY(tile->ahead))
+      prefetch_inputs(&source, tile, recipe, at, 1);
   }
   store_parameter_sums(sums_of_line(tile, 0), at, sums, count);
 }
 
 INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *recipe,
                                 size_t index) {
-  const size_t regs = GRADIENT_STEP_REGS, width = regs * REG_LANES;
+  const size_t regs = gradient_step_regs(recipe), width = regs * REG_LANES;
   const size_t length = tile->length, steps = round_down(length, width);
   const SumsOfLine sums = sums_of_line(tile, index);
   const char *dresidual = dresidual_of_line(tile, index);
@@ -158,7 +165,7 @@ INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *
   EACH_PART (LINE_REGS)
     lanes[part] = (ParameterSums){reg_splat(0), reg_splat(0)};
   size_t at = 0;
-  if (!tile->recentred && !dresidual && !recipe->across) /* the usual case gets a leaner loop */
+  if (recipe->uniform && !recipe->across && is_usual(tile))
     for (; at != steps; at += width)
       gradient_step(source, tile, recipe, lanes, sums, NULL, at, regs, false);
   for (; at != steps; at += width)
@@ -177,11 +184,44 @@ INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *
     store_totals(sums, lanes);
 }
 
+/* The whole steps of the next two lines, which load their weight and update their sums only once.
+ */
+INLINE void write_two_gradient_lines(Source *next, const Tile *tile, const Recipe *recipe,
+                                     size_t steps) {
+  const SumsOfLine shared = sums_of_line(tile, 0);
+  Source both[2];
+  EACH_PART (2) {
+    start_line(next, recipe);
+    both[part] = *next;
+    advance(&next->line, recipe, ~(unsigned)PARAMETERS, tile, 1);
+    next->scales += tile->scale_stride * sizeof(real);
+  }
+  for (size_t at = 0; at != steps; at += 2 * (size_t)REG_LANES) {
+    reg first[2], second[2];
+    EACH_PART (2) {
+      const Position position = position_of_part(at, part, false);
+      ParameterSums sums = load_parameter_sums(shared, position.at, REG_LANES);
+      first[part] = slope_at(&both[0], recipe, &sums, position, false) * both[0].row.rstd;
+      second[part] = slope_at(&both[1], recipe, &sums, position, false) * both[1].row.rstd;
+      store_parameter_sums(shared, position.at, sums, REG_LANES);
+    }
+    if (RARELY(tile->ahead))
+      EACH_PART (2)
+        prefetch_inputs(&both[part], tile, recipe, opaque(at), 2 * (size_t)REG_LANES);
+    store_step(&both[0].line, recipe, at, first, 2, false);
+    store_step(&both[1].line, recipe, at, second, 2, false);
+  }
+}
+
 INLINE void write_gradient_lines(const Tile *tile, const Recipe *recipe) {
-  const size_t steps = round_down(tile->length, (size_t)GRADIENT_STEP_REGS * REG_LANES);
+  const size_t steps = round_down(tile->length, gradient_step_regs(recipe) * REG_LANES);
   const size_t lines = steps || !ends_go_together(tile, recipe) ? tile->lines : 0;
   Source source = source_at(tile, recipe, 0);
-  for (size_t index = 0; index != lines; index++, end_line(&source, recipe, tile)) {
+  size_t index = 0;
+  if (REG_LANES > 1 && ends_go_together(tile, recipe) && is_usual(tile) && !tile->stride[OP_WEIGHT])
+    for (; index + 2 <= lines; index += 2)
+      write_two_gradient_lines(&source, tile, recipe, steps);
+  for (; index != lines; index++, end_line(&source, recipe, tile)) {
     if (recipe->across)
       load_uniforms(&source, recipe);
     else
