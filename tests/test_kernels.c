@@ -81,7 +81,10 @@ static problem norm_problem(KernelList list, const Recipe *recipe, normops_dtype
   if (type[OP_X]) {
     add(&p, RESIDUAL, type[OP_RESIDUAL]);
     add(&p, RESIDUAL_OUT, type[OP_S]);
-    p.args.flags |= recipe->operation == ADD ? NORMOPS_UNROUNDED_SUM : 0;
+    if (recipe->operation == ADD) {
+      p.args.flags |= NORMOPS_UNROUNDED_SUM;
+      add(&p, WEIGHT, x); /* or the rows would be held */
+    }
     if (type[TILE_INPUT_BIAS])
       add(&p, INPUT_BIAS, type[TILE_INPUT_BIAS]);
   }

@@ -55,6 +55,18 @@ static problem weighted_heads(int64_t tokens) {
   return p;
 }
 
+static problem as_backward(problem p) {
+  p.entry = BACKWARD;
+  add(&p, DY, NORMOPS_F32);
+  add_shaped(&p, DWEIGHT, NORMOPS_F32, shape_of(&p, WEIGHT));
+  return p;
+}
+
+static problem without_y(problem p) {
+  p.operands[Y].present = false;
+  return p;
+}
+
 TEST(each_common_call_takes_its_path) {
   problem heads = with(over("..N", DIMS(4, 2, 64)), WEIGHT);
   heads.args.kind = NORMOPS_RMS;
@@ -78,6 +90,7 @@ TEST(each_common_call_takes_its_path) {
       {"an activation", fused(rms(1), SILU_ALONE), PASSES, true, false},
       {"a gate first", fused(rms(64), SILU_GATE_FIRST), PASSES, false, true},
       {"q", quantized(rms(64)), PASSES, true, false},
+      {"q alone", without_y(quantized(rms(64))), HELD, true, false},
       {"a y with gaps", strided(rms(64), Y, DIMS(2048, 2)), PASSES, true, false},
       {"a long row", row_problem(RMS_NORM, NORMOPS_F32, 1, 1 << 20, true), PASSES, false, true},
       {"narrow rows", row_problem(L2_NORM, NORMOPS_F32, 4096, 3, true), PASSES, false, false},
@@ -122,6 +135,7 @@ TEST(axes_are_sorted_and_merged) {
       {"NCHW batch", over("N.NN", DIMS(8, 5, 7, 7)), 1, 3, 5, 49},
       {"extents of 1", over(".N.N", DIMS(1, 30, 1, 20)), 1, 2, 1, 600},
       {"a few heads", weighted_heads(500), 2, 3, 500, 64},
+      {"their gradients", as_backward(without_y(weighted_heads(9))), 2, 3, 9, 64},
       {"a short inner axis", over(".N.", DIMS(500, 3, 2)), 2, 3, 500, 3},
   };
   EACH_ROW (row, table) {

@@ -4,7 +4,8 @@
 
 static const char *const path_names[] = {
     [EMPTY] = "EMPTY",   [ROW_BY_ROW] = "ROW_BY_ROW", [SMALL] = "SMALL",
-    [DIRECT] = "DIRECT", [PIPELINE] = "PIPELINE",     [PASSES] = "PASSES"};
+    [DIRECT] = "DIRECT", [PIPELINE] = "PIPELINE",     [HELD] = "HELD",
+    [PASSES] = "PASSES"};
 static const char *const storage_names[] = {[S_IS_X] = "S_IS_X",
                                             [S_STORED] = "S_STORED",
                                             [S_RECOMPUTED] = "S_RECOMPUTED",
@@ -142,6 +143,10 @@ static void run_stages(normops_dtype dtype) {
   p = row_problem(RMS_NORM, dtype, 1, 5003, true);
   quantize(&p, I8_WITH_ZERO, 1);
   run_on_all_data(p);
+  p = row_problem(RMS_NORM, dtype, 5, 64, true);
+  quantize(&p, Q8_0, 1);
+  p.operands[Y].present = false;
+  run_on_all_data(p);
 }
 
 static int report(unsigned missing, const char *const *names, bool in_double, const char *of) {
@@ -156,6 +161,8 @@ static int report_missing(bool in_double) {
   unsigned paths = (BIT(COUNT(path_names)) - 1) & ~BIT(PIPELINE);
   if (!kernels->row_kernels->run)
     paths &= ~BIT(ROW_BY_ROW);
+  if (in_double)
+    paths &= ~BIT(HELD);
   for (const Pipeline *pipeline = kernels->pipelines; pipeline->run; pipeline++)
     paths |= kernels->find_pipeline(&pipeline->recipe) ? BIT(PIPELINE) : 0;
   const unsigned storages = BIT(COUNT(storage_names)) - 1;
@@ -195,6 +202,26 @@ TEST(constant_rows_and_large_means_stay_in_floats) {
     assert_int_not_equal(seen[false].ways[CENTRED_SUMS], 0);
     assert_int_equal(seen[true].ways[OUTPUT], 0);
   }
+}
+
+/* Whether rows of -1 and 1 around that mean, whose deviation is 1, are summed a second time. */
+static bool is_recentred(int64_t cols, double mean) {
+  problem p = row_problem(LAYER_NORM, NORMOPS_F32, 5, cols, true);
+  prepare(&p);
+  for (int64_t row = 0; row < p.rows; row++)
+    for (int64_t col = 0; col < cols; col++)
+      put(&p, X, row, col, mean + (col % 2 ? 1 : -1));
+  memset(seen, 0, sizeof seen);
+  verify_and_release(&p);
+  return seen[false].ways[CENTRED_SUMS];
+}
+
+/* The proof of the error bound rests on these limits. */
+TEST(only_a_short_row_is_trusted_with_a_mean_of_up_to_its_deviation) {
+  assert_false(is_recentred(64, 0.99));
+  assert_true(is_recentred(64, 1.01));
+  assert_false(is_recentred(66, 0.49));
+  assert_true(is_recentred(66, 0.51));
 }
 
 /* Whether the passes so far have all been in the call's own lanes, and in vector code. */
@@ -242,6 +269,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_kind_of_plan_runs),
       cmocka_unit_test(padding_and_values_that_are_not_finite_need_no_wider_lanes),
       cmocka_unit_test(constant_rows_and_large_means_stay_in_floats),
+      cmocka_unit_test(only_a_short_row_is_trusted_with_a_mean_of_up_to_its_deviation),
   };
   return RUN_ON_TIER(argc, argv, tests);
 }

@@ -1,5 +1,5 @@
-/* The short cuts of small calls: the row kernels against the passes, and the short check against
- * the full one. */
+/* The short cuts: row kernels, held rows and joined runs against the passes, and the short check
+ * against the full one. */
 #include "plans.h"
 
 static problem problem_for(const Recipe *recipe, int64_t rows, int64_t cols) {
@@ -39,7 +39,9 @@ TEST(every_row_kernel_is_right_and_has_the_bits_of_the_passes) {
   for (const RowKernel *kernel = normops_kernels()->row_kernels; kernel->run; kernel++)
     EACH_ROW (cols, widths)
       for (int i = 0; i < cases(*cols < 1000 ? 8 : 2); i++) {
-        problem p = problem_for(&kernel->recipe, between(&random, 1, *cols > 8192 ? 2 : 3), *cols);
+        const bool is_wide = kernel->recipe.type[OP_S] == NORMOPS_F32 && *cols > 4000;
+        const int rows = between(&random, 1, is_wide ? 9 : *cols > 8192 ? 2 : 3);
+        problem p = problem_for(&kernel->recipe, rows, *cols);
         if (one_in(&random, 2))
           add(&p, RSTD, NORMOPS_F32);
         p.seed = draw(&random);
@@ -54,6 +56,97 @@ TEST(every_row_kernel_is_right_and_has_the_bits_of_the_passes) {
         assert_same_bits(&p, result, digest_without_row_kernels(&p));
         release(&p);
       }
+}
+
+/* Runs a plan, and then the same without its short cuts. */
+static void assert_bits_of_plain_batches(problem *p, planned *made) {
+  assert_plan_is_right(p, made);
+  const uint64_t result = digest(p);
+  made->plan.path = PASSES;
+  made->plan.direct.joins_runs = false;
+  assert_plan_is_right(p, made);
+  assert_same_bits(p, result, digest(p));
+}
+
+typedef enum { GATE_FIRST, UNROUNDED, SUM_NOT_KEPT, NOTHING_FIRST, FIRST_STAGES } first_stage;
+
+static problem problem_to_hold(generator *random, first_stage first) {
+  static const int64_t widths[] = {32, 96, 160, 1056, 4096};
+  const int64_t cols = widths[pick(random, COUNT(widths))];
+  const normops_dtype dtype =
+      between(random, first == NOTHING_FIRST ? NORMOPS_F32 : NORMOPS_F16, NORMOPS_BF16);
+  const bool quantizes = first == NOTHING_FIRST || one_in(random, 3);
+  problem p = row_problem(first == UNROUNDED ? LAYER_NORM : RMS_NORM, dtype,
+                          between(random, 1, cols > 1000 ? 9 : 80), cols, true);
+  p.entry = FORWARD;
+  if (first == SUM_NOT_KEPT)
+    add(&p, RESIDUAL, dtype);
+  else if (first != NOTHING_FIRST)
+    fuse(&p, first == UNROUNDED ? UNROUNDED_ADD : SILU_GATE_FIRST);
+  if (quantizes) {
+    quantize(&p, pick(random, Q8_K), one_in(random, 2) ? 1 : cols / 32);
+    p.operands[Y].present = false;
+    p.args.flags &=
+        ~(uint32_t)NORMOPS_ROUND_BEFORE_WEIGHT; /* no kernel from reals to reals has it, */
+    EACH_ROLE (r)                               /* nor other parameters than reals */
+      if (first != NOTHING_FIRST && is_parameter(r) && has(&p, r))
+        add(&p, r, NORMOPS_F32);
+  } else if (one_in(random, 2)) {
+    add_in_place(&p, Y, X); /* so that doing a row twice would show */
+  }
+  return p;
+}
+
+TEST(held_rows_are_right_and_have_the_bits_of_the_passes) {
+  generator random = seeded(3);
+  const bool has_few_recipes = !normops_kernels()->row_kernels->run;
+  for (int i = 0; i < FIRST_STAGES * cases(40); i++) {
+    problem p = problem_to_hold(&random, i % FIRST_STAGES);
+    p.seed = draw(&random);
+    p.data = one_in(&random, 2) ? NORMAL : one_in(&random, 2) ? SELDOM_MIXED : MIXED;
+    p.place = pick(&random, PLACEMENTS);
+    prepare(&p);
+    planned made;
+    plan_as_if(&made, &p, 0, *machines);
+    assert_true(made.plan.path == HELD || has_few_recipes);
+    assert_bits_of_plain_batches(&p, &made);
+    release(&p);
+  }
+}
+
+/* Heads of tokens of sequences, with a gap after each token and a weight for each sequence. */
+TEST(joined_runs_are_right_and_have_the_bits_of_single_ones) {
+  generator random = seeded(4);
+  for (int i = 0; i < cases(100); i++) {
+    const int64_t tokens = between(&random, 2, 13), heads = between(&random, 2, 6);
+    const int64_t cols = between(&random, 24, 130), token = 3 * heads * cols;
+    const int64_t sequences = between(&random, 1, 3);
+    const normops_dtype dtype = i % 2 ? NORMOPS_F32 : NORMOPS_BF16;
+    problem p = begin(FORWARD, i % 3 ? NORMOPS_RMS : NORMOPS_LAYER, dtype,
+                      DIMS(sequences, tokens, heads, cols));
+    set_strides(&p, X, DIMS(tokens * token, token, cols, 1));
+    add_shaped(&p, WEIGHT, dtype, DIMS(sequences, 1, one_in(&random, 2) ? heads : 1, cols));
+    if (p.args.kind == NORMOPS_LAYER)
+      add(&p, BIAS, dtype);
+    if (one_in(&random, 2))
+      add_in_place(&p, Y, X);
+    else
+      add(&p, Y, dtype);
+    if (i % 5 == 3)
+      add(&p, RSTD, NORMOPS_F32);
+    if (i % 5 == 4) {
+      add(&p, RESIDUAL, dtype);
+      add_in_place(&p, RESIDUAL_OUT, RESIDUAL);
+    }
+    p.seed = draw(&random);
+    p.data = one_in(&random, 2) ? NORMAL : SELDOM_MIXED;
+    prepare(&p);
+    planned made;
+    plan_as_if(&made, &p, 0, *machines);
+    assert_true(made.plan.direct.joins_runs || i % 5 >= 3);
+    assert_bits_of_plain_batches(&p, &made);
+    release(&p);
+  }
 }
 
 static problem token_with_extras(generator *random) {
@@ -140,6 +233,8 @@ TEST(the_short_check_accepts_only_what_the_full_one_does) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_row_kernel_is_right_and_has_the_bits_of_the_passes),
+      cmocka_unit_test(held_rows_are_right_and_have_the_bits_of_the_passes),
+      cmocka_unit_test(joined_runs_are_right_and_have_the_bits_of_single_ones),
       cmocka_unit_test(the_short_check_accepts_only_what_the_full_one_does),
   };
   return RUN_ON_TIER(argc, argv, tests);

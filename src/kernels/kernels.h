@@ -108,6 +108,7 @@ typedef struct {
 typedef struct {
   double per_element, added_eps, clamp_eps;
   bool mean;
+  float drift_factor; /* a row is in doubt if this times its drift squared exceeds its variance */
 } Constants;
 
 /* A kernel's arguments: `lines` lines of `length` contiguous elements of each operand. */

@@ -110,26 +110,38 @@ static void append_axes(Call *call, const Axis *own, unsigned chosen, const Axis
  * a buffer, or have a weight each, give such runs. Taking one head of every token then costs
  * nothing in the cache, and beyond it less than short batches do. */
 static size_t few_elements(const Call *call) {
-  enum { ANY_ROWS = 64, HEADS = 512, CACHED_HEADS = 1024, MIN_HEAD = 32, CACHED = 1 << 18 };
+  enum { ANY_ROWS = 64, HEADS = 512, MIN_HEAD = 32 };
   const int s = source_of_s(call);
   if (call->is_backward || call->stages & AFTER_NORM || call->cols < MIN_HEAD ||
       call->ndim != call->kept_axes + 1 ||
       call->axes[call->kept_axes].stride[s] != element_size(call, s))
     return ANY_ROWS;
-  return element_size(call, s) == 2 && call->rows * call->cols <= CACHED ? CACHED_HEADS : HEADS;
+  return HEADS;
+}
+
+/* Whether the rows along an axis add to the same elements of dweight and dbias, and those along the
+ * first do not. Only the former can share an update of those, as one head of many tokens does. */
+static bool shares_more_sums(const Call *call, const Axis *axis) {
+  enum { MIN_ROWS = 8 };
+  EACH_BIT (op, call->summed)
+    if (axis->stride[op] || !call->axes[0].stride[op] || !call->axes[call->kept_axes].stride[op])
+      return false;
+  return call->summed && axis->extent >= MIN_ROWS && call->ndim == call->kept_axes + 1 &&
+         call->axes[call->kept_axes].stride[OP_S] == element_size(call, OP_S);
 }
 
 /* A batch is a run of the first kept axis. If that holds only a few elements, a much longer axis
- * takes its place, though its rows lie further apart. */
-static void lead_with_long_axis(Call *call) {
+ * takes its place, though its rows lie further apart. So does one whose rows share more sums. */
+static void choose_first_axis(Call *call) {
   enum { MUCH_LONGER = 8 };
   Axis *first = call->axes;
-  for (int axis = 1; axis < call->kept_axes && first->extent * call->cols <= few_elements(call);
-       axis++)
-    if (call->axes[axis].extent >= MUCH_LONGER * first->extent) {
-      const Axis longer = call->axes[axis];
+  for (int axis = 1; axis < call->kept_axes; axis++)
+    if ((first->extent * call->cols <= few_elements(call) &&
+         call->axes[axis].extent >= MUCH_LONGER * first->extent) ||
+        shares_more_sums(call, &call->axes[axis])) {
+      const Axis better = call->axes[axis];
       call->axes[axis] = *first;
-      *first = longer;
+      *first = better;
       call->axes[axis].stride[OP_ROW] = 0;
       first->stride[OP_ROW] = 1;
     }
@@ -154,5 +166,5 @@ void normops_arrange(Call *call) {
   append_axes(call, own, all & ~call->normalized, NULL);
   call->kept_axes = call->ndim;
   append_axes(call, own, all & call->normalized, rotated);
-  lead_with_long_axis(call);
+  choose_first_axis(call);
 }

@@ -13,15 +13,31 @@ static const Pipeline *find_pipeline(const Plan *plan) {
   return rows->kernels->find_pipeline(&recipe);
 }
 
-/* The mean of so few normal values is over half their deviation for a row of most batches. */
+/* The mean of so few normal values is over their deviation for a row of many batches. */
 static const Kernel *find_centred_sum(const Plan *plan) {
-  enum { MAX_COLS = 64 };
+  enum { MAX_COLS = 24 };
   const Call *call = plan->ordinary.call;
   if (!plan->direct.sum || !plan->direct.sum->recipe.mean || call->in_double || !keeps_s(call) ||
       call->cols > MAX_COLS)
     return NULL;
   const Recipe recipe = {.type[OP_S] = call->type[OP_S], .mean = true, .recentred = true};
   return find_kernel(plan->ordinary.kernels->lists[SUMS], &recipe);
+}
+
+/* Only a sum that stores nothing can be repeated, as it is if one of the runs has a doubtful row.
+ */
+static bool joins_runs(const Plan *plan) {
+  const Call *call = plan->ordinary.call;
+  return plan->direct.sum && plan->direct.output && call->kept_axes > 1 &&
+         2 * call->axes[0].extent <= plan->ordinary.tuning.batch_rows &&
+         call->s_storage == S_IS_X && !(call->present & STATISTICS);
+}
+
+/* From memory, passes are faster for their prefetching, unless they would compute s twice. */
+static bool holds_rows(Plan *plan) {
+  const RowPlan *rows = &plan->ordinary;
+  return !is_sliced(rows) && (!rows->tuning.past_cache || !keeps_s(rows->call)) &&
+         find_held_kernels(&plan->held, rows->call, rows->kernels);
 }
 
 /* Plans the passes that no direct kernel does, for the first batch of a task. */
@@ -47,10 +63,13 @@ void normops_plan_forward_batches(Plan *plan, Caches caches) {
     plan->direct.sum = plan->direct.output = NULL;
   plan->direct.centred_sum = find_centred_sum(plan);
   plan->direct.pipeline = find_pipeline(plan);
+  plan->direct.joins_runs = joins_runs(plan);
   plan->path = plan->direct.pipeline                     ? PIPELINE
                : plan->direct.sum && plan->direct.output ? DIRECT
+               : holds_rows(plan)                        ? HELD
                                                          : PASSES;
-  plan_passes(plan);
+  if (plan->path != HELD) /* which needs passes only after a doubtful row */
+    plan_passes(plan);
 }
 
 void normops_plan_backward(Plan *plan, Caches caches) {

@@ -2,7 +2,7 @@
 #ifndef NORMOPS_PLAN_PLAN_H
 #define NORMOPS_PLAN_PLAN_H
 
-#include "direct.h"
+#include "held.h"
 #include "split.h"
 
 typedef enum {
@@ -11,6 +11,7 @@ typedef enum {
   SMALL,      /* one batch of whole rows, straight to its direct kernels */
   DIRECT,     /* batches of whole rows, whose kernels take every operand as it lies */
   PIPELINE,   /* the same, but one loop sums a row while it writes an earlier one */
+  HELD,       /* whole rows that stay in L1 as floats, between their stage, their norm and q */
   PASSES,     /* batches in passes, whose operands may go through strips. It can do any call. */
 } Path;
 
@@ -18,6 +19,7 @@ typedef struct {
   Path path;
   Split split;
   const RowKernel *row_kernel; /* only for ROW_BY_ROW */
+  HeldKernels held;            /* only for HELD */
   DirectKernels direct;
   RowPlan ordinary;
   Pass sums, last_pass; /* of a full batch of ordinary rows, where no direct kernel does that */
@@ -40,7 +42,7 @@ INLINE void plan_forward(Plan *plan, Caches caches) {
   plan->row_kernel = find_row_kernel(call, ordinary->kernels);
   if (USUALLY(plan->row_kernel)) {
     plan->path = ROW_BY_ROW;
-    ordinary->tuning = (Tuning){.batch_rows = MAX_ROWS_ALONG}; /* for after a doubtful row */
+    ordinary->tuning = (Tuning){.batch_rows = FEW_ROWS}; /* for after a doubtful row */
     return;
   }
   plan->direct.sum = find_direct_sum(call, ordinary->kernels);
@@ -53,10 +55,14 @@ INLINE void plan_forward(Plan *plan, Caches caches) {
   }
 }
 
+/* A row's drift may be half its deviation. A short row's sums have half the roundings, so its drift
+ * may be the whole deviation, which chance alone seldom exceeds. */
 INLINE Constants constants_of(const Call *call) {
+  enum { SHORT_ROW = 64 };
   const bool clamps = has_flag(call, NORMOPS_L2_CLAMP);
   return (Constants){call->kind == NORMOPS_L2 ? 1 : 1 / (double)(ptrdiff_t)call->cols,
-                     clamps ? 0 : call->eps, clamps ? call->eps : 0, call->kind == NORMOPS_LAYER};
+                     clamps ? 0 : call->eps, clamps ? call->eps : 0, call->kind == NORMOPS_LAYER,
+                     call->cols <= SHORT_ROW ? 1 : 4};
 }
 
 /* The one function that decides. `tier` has float lanes, and the call is arranged. It is inline so

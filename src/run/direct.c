@@ -1,4 +1,5 @@
-/* Runs the direct kernels that a batch takes only now and then: a second sum, and a pipeline. */
+/* Runs the direct kernels that a batch takes only now and then: a second sum, several runs
+ * together, and a pipeline. */
 #include "direct.h"
 #include "steps.h"
 
@@ -33,6 +34,39 @@ void normops_recentre_directly(Batch *batch) {
     batch->direct.centred_sum->run(&tile);
   }
   batch->kernels->fold(lane_sums[0][0], rows->count, 2, plane(rows->planes, SQUARES));
+}
+
+bool normops_write_runs_together(Batch *batch) {
+  const Call *call = batch->call;
+  const size_t run = call->axes[0].extent, all_runs = call->axes[1].extent;
+  const size_t most = smaller(batch->row_plan->tuning.batch_rows, batch->end - batch->position);
+  const size_t runs = smaller(most / run, all_runs - batch->position / run % all_runs);
+  if (batch->rows.count != run || runs < 2)
+    return false;
+  const size_t sums = sum_count(&batch->direct.sum->recipe);
+  char *const lane_sums = batch->workspace->direct_sum.lane_sums[0][0];
+  Rows rows = batch->rows;
+  Tile tile;
+  tile_of_rows(&tile, call, rows.data, run, rows.planes);
+  for (size_t index = 0; index < runs; index++) {
+    tile.data[OP_S] = rows.data[OP_S] + (ptrdiff_t)index * call->axes[1].stride[OP_S];
+    tile.sums = lane_sums + index * run * sums * CACHE_LINE;
+    batch->direct.sum->run(&tile);
+  }
+  batch->kernels->fold(lane_sums, runs * run, sums, plane(rows.planes, SQUARES));
+  RowSet doubtful;
+  if (batch->kernels->scale(rows.planes, runs * run, &batch->row_plan->constants, false, &doubtful))
+    return false;
+  for (size_t index = 0; index < runs; index++) {
+    if (index) {
+      EACH_BIT (op, call->present)
+        rows.data[op] += call->axes[1].stride[op];
+      rows.planes += run * batch->kernels->real_size;
+    }
+    write_directly(batch, &rows);
+  }
+  batch->rows.count = runs * run;
+  return true;
 }
 
 void normops_run_pipeline(Batch *batch) {

@@ -7,6 +7,18 @@
 /* Those that the call's direct kernels may take, beside the residual. */
 void normops_add_stage_operands(Tile *tile, const Call *call, char *const *data);
 
+/* All of a tile of whole rows but its operands. */
+INLINE void start_tile(Tile *tile, const Call *call, size_t rows, const char *planes) {
+  tile->lines = rows;
+  tile->length = call->cols;
+  tile->scales = planes;
+  tile->scale_stride = 1;
+  tile->offset = call->weight_offset == 0 ? 0 : working_offset(call);
+  tile->rounding = call->rounding;
+  tile->ahead = tile->y_ahead = 0;
+  tile->recentred = tile->resume = tile->stream = tile->alternates = false;
+}
+
 INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t rows,
                          const char *planes) {
   UNROLLED
@@ -16,14 +28,7 @@ INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t
   }
   if (RARELY(call->stages & ~BIT(RESIDUAL)))
     normops_add_stage_operands(tile, call, data);
-  tile->lines = rows;
-  tile->length = call->cols;
-  tile->scales = planes;
-  tile->scale_stride = 1;
-  tile->offset = call->weight_offset == 0 ? 0 : working_offset(call);
-  tile->rounding = call->rounding;
-  tile->ahead = tile->y_ahead = 0;
-  tile->recentred = tile->resume = tile->stream = tile->alternates = false;
+  start_tile(tile, call, rows, planes);
 }
 
 INLINE void sum_tile_directly(const Kernels *kernels, const Kernel *sum, Tile *tile,
@@ -55,6 +60,11 @@ INLINE void write_directly(const Batch *batch, const Rows *rows) {
 /* Follows sum_directly: moves the centres of the doubtful rows to their means, and sums those rows
  * again. It is the first step of normops_review, which seldom has more to do then. */
 void normops_recentre_directly(Batch *batch);
+
+/* Starts from a batch that is one short run of rows, such as a token's heads, and takes the next
+ * runs with it through one fold and one scale. Returns false, with nothing written, if there are no
+ * such runs or a row is doubtful. Otherwise the batch then counts all their rows. */
+bool normops_write_runs_together(Batch *batch);
 
 /* Starts from a batch of the pipeline's lag, with trusted scales. Finishes the rows of the run for
  * as long as they are ordinary, and leaves the batch at the few that are summed but not written. */

@@ -56,6 +56,8 @@ static void write_ordinary_rows(Batch *batch) {
 
 static void run_batches(Batch *batch) {
   while (normops_next_batch(batch)) {
+    if (batch->direct.joins_runs && !batch->had_doubts && normops_write_runs_together(batch))
+      continue;
     if (has_flag(batch->call, NORMOPS_GIVEN_STATS))
       take_given_scales(batch);
     else
@@ -66,11 +68,22 @@ static void run_batches(Batch *batch) {
     batch->kernels->fence();
 }
 
-void normops_run_batches(const void *plan, size_t task) {
+OUT_OF_LINE void run_batches_from(const Plan *plan, size_t task, size_t first) {
   Workspace workspace;
   Batch batch;
   normops_start_task(&batch, plan, task, &workspace);
+  batch.position = first;
   run_batches(&batch);
+}
+
+void normops_run_batches(const void *plan_pointer, size_t task) {
+  const Plan *plan = plan_pointer;
+  size_t first = first_row_of(&plan->split, plan->ordinary.call, task);
+  const size_t end = end_row_of(&plan->split, plan->ordinary.call, task);
+  if (plan->path == HELD)
+    first = normops_write_held_rows(plan, first, end);
+  if (first != end)
+    run_batches_from(plan, task, first);
 }
 
 /* Takes over a small call that has its scales, but also statistics or doubtful rows. */

@@ -87,7 +87,7 @@ static void quantize_long_block(Piece *piece, size_t line, size_t start, size_t 
     pass->kernels->in_float->widen_range(y.values, y.length, &range);
   }
   for (size_t at = start; at < end; at += most)
-    normops_quantize(piece, floats_at(piece, line, at, smaller(most, end - at), true), &range);
+    quantize_in_pass(piece, floats_at(piece, line, at, smaller(most, end - at), true), &range);
 }
 
 static void quantize_line(Piece *piece, size_t line) {
@@ -99,7 +99,7 @@ static void quantize_line(Piece *piece, size_t line) {
     if (block > most)
       quantize_long_block(piece, line, at, most);
     else
-      normops_quantize(piece, floats_at(piece, line, at, smaller(step, end - at), true), NULL);
+      quantize_in_pass(piece, floats_at(piece, line, at, smaller(step, end - at), true), NULL);
 }
 
 void normops_write_long_line(Piece *piece, size_t line) {

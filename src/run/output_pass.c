@@ -80,24 +80,24 @@ FloatLines normops_work_as_floats(const Piece *piece) {
 }
 
 /* q, q_scale or q_zero at a line, and some steps along it. */
-static StridedOutput strided_output(const Piece *piece, int op, size_t line, size_t steps) {
-  const Call *call = piece->pass->call;
+static StridedOutput strided_output(const Call *call, char *const *data, int op, size_t line,
+                                    size_t steps) {
   if (!takes(call, op))
     return (StridedOutput){NULL, 0, 0};
   const ptrdiff_t stride = call->axes[0].stride[op], step = call->axes[call->kept_axes].stride[op];
-  return (StridedOutput){piece->rows->data[op] + (ptrdiff_t)line * stride + (ptrdiff_t)steps * step,
-                         stride, step};
+  return (StridedOutput){data[op] + (ptrdiff_t)line * stride + (ptrdiff_t)steps * step, stride,
+                         step};
 }
 
-void normops_quantize(const Piece *piece, FloatLines y, const Range *range) {
-  const Call *call = piece->pass->call;
+void normops_quantize(const Call *call, const Kernels *kernels, char *const *data, FloatLines y,
+                      const Range *range) {
   const Format *format = format_of(call->type[OP_Q]);
   const size_t block = y.element ? y.element / call->block_length : 0;
   const bool has_headers = format->scale_rule == SCALE_IN_BLOCK;
   Blocks blocks = {.values = y.values,
-                   .q = strided_output(piece, OP_Q, y.line, has_headers ? 0 : y.element),
-                   .scale = strided_output(piece, OP_Q_SCALE, y.line, block),
-                   .zero = strided_output(piece, OP_Q_ZERO, y.line, block),
+                   .q = strided_output(call, data, OP_Q, y.line, has_headers ? 0 : y.element),
+                   .scale = strided_output(call, data, OP_Q_SCALE, y.line, block),
+                   .zero = strided_output(call, data, OP_Q_ZERO, y.line, block),
                    .lines = y.lines,
                    .blocks = range ? 1 : y.length / call->block_length,
                    .block_length = range ? y.length : call->block_length,
@@ -105,7 +105,7 @@ void normops_quantize(const Piece *piece, FloatLines y, const Range *range) {
                    .given = has_flag(call, NORMOPS_GIVEN_SCALE)};
   ASSERT(range ? !has_headers : y.length % call->block_length == 0);
   blocks.q.data += has_headers ? block * format->bytes : 0;
-  piece->pass->kernels->in_float->quantize(call->type[OP_Q], &blocks);
+  kernels->in_float->quantize(call->type[OP_Q], &blocks);
 }
 
 static void write_slice(const PassJob *job, size_t slice, Workspace *workspace) {
@@ -121,7 +121,7 @@ static void write_slice(const PassJob *job, size_t slice, Workspace *workspace) 
   while (next_piece(&piece)) {
     normops_write_y(&piece);
     if (pass->quantizes)
-      normops_quantize(&piece, normops_work_as_floats(&piece), NULL);
+      quantize_in_pass(&piece, normops_work_as_floats(&piece), NULL);
   }
 }
 

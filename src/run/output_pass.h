@@ -27,8 +27,13 @@ void normops_rotate(Piece *piece, Lines from, Lines to, size_t length, size_t fi
 /* The piece's reals in the work strip, which it turns into floats. */
 FloatLines normops_work_as_floats(const Piece *piece);
 
-/* `range` is set if y is a part of one block. */
-void normops_quantize(const Piece *piece, FloatLines y, const Range *range);
+/* `data` has the operands at line 0. `range` is set if y is a part of one block. */
+void normops_quantize(const Call *call, const Kernels *kernels, char *const *data, FloatLines y,
+                      const Range *range);
+
+INLINE void quantize_in_pass(const Piece *piece, FloatLines y, const Range *range) {
+  normops_quantize(piece->pass->call, piece->pass->kernels, piece->rows->data, y, range);
+}
 
 /* long_lines.c: all the work on one line of the piece's area, if the pass has cuts_blocks or
  * cuts_pairs. */

@@ -32,12 +32,11 @@ void normops_locate_piece(Piece *piece, size_t line, size_t lines, size_t elemen
 }
 
 void normops_run_stages(Piece *piece, const StageList *list, Lines from, Lines to, bool as_fp32) {
-  enum { AHEAD_BYTES = 1024 };
   Tile tile;
   tile.lines = piece->lines;
   tile.length = piece->length;
   tile.offset = 0;
-  tile.ahead = AHEAD_BYTES;
+  tile.ahead = STAGE_AHEAD_BYTES;
   tile.rounding = as_fp32 ? NORMOPS_F32 : 0;
   for (int index = 0; index < list->count; index++) {
     const Kernel *kernel = list->kernels[index];

@@ -165,6 +165,8 @@ const char *normops_spread_scales(Piece *piece);
 void normops_convert(const Kernels *kernels, Lines to, normops_dtype to_type, Lines from,
                      normops_dtype from_type, size_t lines, size_t length);
 
+enum { STAGE_AHEAD_BYTES = 1024 }; /* as a Tile's `ahead` */
+
 /* piece.c: runs a list of stages, with the work strip between them. With `as_fp32`, double lanes
  * round each result as float lanes would. */
 void normops_run_stages(Piece *piece, const StageList *list, Lines from, Lines to, bool as_fp32);

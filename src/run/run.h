@@ -9,9 +9,12 @@
  * The rest is for the batch beside it. */
 INLINE void probe_for_workspace(void) { probe_stack(sizeof(Workspace) + 2560); }
 
+/* held_rows.c: writes rows for as long as they are ordinary, and returns where it stopped. */
+size_t normops_write_held_rows(const Plan *plan, size_t first, size_t end);
+
 /* forward.c. Those with a workspace stay out of line, so that their frames follow the probe. */
 __attribute__((noinline)) void normops_run_small_call(const Plan *plan);
-__attribute__((noinline)) void normops_run_batches(const void *plan, size_t task);
+void normops_run_batches(const void *plan, size_t task);
 void normops_run_row_by_row(const Plan *plan);
 void normops_run_on_threads(const Plan *plan);
 

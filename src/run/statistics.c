@@ -45,8 +45,9 @@ static bool take_given_row(const Batch *batch, size_t row, double mean, double v
 
 /* Takes statistics that the lanes hold exactly as if they were sums, and notes the unusual rows. */
 static void take_given_in_lanes(Batch *batch, RowSet *unusual) {
-  const Constants constants = {1, batch->row_plan->constants.added_eps,
-                               batch->row_plan->constants.clamp_eps, false};
+  const Constants constants = {.per_element = 1,
+                               .added_eps = batch->row_plan->constants.added_eps,
+                               .clamp_eps = batch->row_plan->constants.clamp_eps};
   const Rows *rows = &batch->rows;
   move_statistic(batch, rows, OP_VARIANCE, batch->kernels, plane(rows->planes, SQUARES), false);
   normops_pad_planes(batch, SQUARES, 1);

@@ -83,12 +83,11 @@ INLINE Sums sum_narrow_rows(const Tile *tile, const Recipe *recipe, const RowSca
 }
 
 /* The mean of so few elements often leaves their row in doubt. This moves such a row's centre to
- * its mean while the rows are still transposed, which saves a second pass. */
-INLINE void first_centre(RowScale *row, const Tile *tile, size_t at) {
-  static const Recipe moments = {.type[OP_S] = NORMOPS_REAL, .mean = true};
-  const Sums sums = sum_narrow_rows(tile, &moments, row, at);
+ * its mean while the rows are still transposed, which saves a second pass. Returns whether any may
+ * have moved. */
+INLINE bool move_first_centres(RowScale *row, Sums sums, const Tile *tile, size_t at) {
   const Scales scales = scales_of(sums, true, factors_of(tile->constants));
-  unsigned moves = ~scales.trusted;
+  unsigned moves = ~scales.trusted & (BIT(REG_LANES) - 1);
 #if IN_DOUBLE /* rows outside this range are rescaled first */
   moves &= reg_at_most(reg_splat(MIN_SQUARES), sums.squares) &
            reg_at_most(sums.squares, reg_splat(MAX_SQUARES));
@@ -96,6 +95,7 @@ INLINE void first_centre(RowScale *row, const Tile *tile, size_t at) {
   row->centre = moved_centre(row->centre, scales.drift, moves);
   store_reals(reals(tile->scales, CENTRE) + at, row->centre);
   store_reals(reals(tile->scales, SCALE) + at, row->scale);
+  return moves != 0;
 }
 
 /* Sums transposed rows of at most LANES elements. The tile has whole registers of rows. */
@@ -106,10 +106,13 @@ INLINE void sum_narrow(const Tile *tile, const Recipe *recipe) {
     RowScale row;
     load_centre(&row, tile->scales + at * sizeof(real), recipe->recentred && tile->recentred, true,
                 REG_LANES);
-    if (recipe->recentred && tile->constants)
-      first_centre(&row, tile, at);
-    store_sums(tile->sums + at * sizeof(real), PLANE_BYTES, recipe,
-               sum_narrow_rows(tile, recipe, &row, at));
+    Sums sums;
+    size_t tries = recipe->recentred && tile->constants ? 2 : 1;
+    ROLLED
+    do
+      sums = sum_narrow_rows(tile, recipe, &row, at);
+    while (--tries && move_first_centres(&row, sums, tile, at));
+    store_sums(tile->sums + at * sizeof(real), PLANE_BYTES, recipe, sums);
   }
 }
 

@@ -9,7 +9,7 @@
 #define MAX_NORM ((real)(IN_DOUBLE ? 0x1p450 : 0x1p64))
 
 typedef struct {
-  reg per_element, added_eps, clamp_eps;
+  reg per_element, added_eps, clamp_eps, drift_factor;
 } Factors;
 
 typedef struct {
@@ -19,10 +19,10 @@ typedef struct {
 
 INLINE Factors factors_of(const Constants *constants) {
   return (Factors){reg_splat((real)constants->per_element), reg_splat((real)constants->added_eps),
-                   reg_splat((real)constants->clamp_eps)};
+                   reg_splat((real)constants->clamp_eps), reg_splat(constants->drift_factor)};
 }
 
-/* A row is trusted if nothing overflowed or underflowed, and its drift is at most half its standard
+/* A row is trusted if nothing overflowed or underflowed, and its drift is small beside its standard
  * deviation, which bounds the cancellation in avg(d^2) - drift^2. */
 INLINE Scales scales_of(Sums folded, bool mean, Factors factors) {
   reg variance = folded.squares * factors.per_element, drift = reg_splat(0);
@@ -35,7 +35,7 @@ INLINE Scales scales_of(Sums folded, bool mean, Factors factors) {
   unsigned trusted =
       reg_at_most(reg_splat(MIN_VARIANCE), variance) & reg_at_most(norm, reg_splat(MAX_NORM));
   if (mean)
-    trusted &= reg_at_most((reg)(drift * drift) * (real)4, variance);
+    trusted &= reg_at_most((reg)(drift * drift) * factors.drift_factor, variance);
   return (Scales){drift, variance, rstd, -drift * rstd, trusted};
 }
 
