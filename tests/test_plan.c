@@ -40,6 +40,9 @@ TEST(plain_rows_take_the_direct_kernels) {
         EXPECT("one token", plan->ordinary.call->dense);
         plan = plan_of(row_problem(op, *dtype, 1, 5120, true), *caches);
         EXPECT("a wide token", (plan->path == ROW_BY_ROW) == has_row_kernels);
+        plan = plan_of(row_problem(op, *dtype, 8, 4096, true), *caches);
+        EXPECT("wide tokens",
+               (plan->path == ROW_BY_ROW) == (has_row_kernels && *dtype == NORMOPS_F32));
         plan = plan_of(row_problem(op, *dtype, 512, 256, true), *caches);
         EXPECT("a prompt", plan->direct.sum && plan->direct.output);
         EXPECT("a prompt", plan->path == (plan->direct.pipeline ? PIPELINE : DIRECT));

@@ -180,6 +180,19 @@ TEST(plain_matrices) {
   assert_true(tasks_handed_out >= 4);
 }
 
+/* Each task has a row kernel, and passes after its first doubtful row. */
+TEST(wide_rows) {
+  for (int i = 0; i < 4; i++) {
+    problem p = row_problem(i % 2 ? FUSED_ADD : RMS_NORM, NORMOPS_F32, 41, 3000, true);
+    p.entry = FORWARD;
+    p.data = i < 2 ? NORMAL : MIXED_FINITE;
+    add(&p, RSTD, NORMOPS_F32);
+    tasks_handed_out = 0;
+    assert_threads_change_nothing(&p);
+    assert_true(tasks_handed_out >= 4);
+  }
+}
+
 TEST(random_descriptors) {
   generator random = seeded(3);
   for (int i = 0; i < cases(24); i++) {
@@ -248,6 +261,7 @@ int main(void) {
       cmocka_unit_test(their_fusions),
       cmocka_unit_test(one_long_row_quantized),
       cmocka_unit_test(plain_matrices),
+      cmocka_unit_test(wide_rows),
       cmocka_unit_test(random_descriptors),
       cmocka_unit_test(fusions_and_quantized_output),
       cmocka_unit_test(parts_at_once),

@@ -15,10 +15,11 @@ EACH_TIER(DECLARE)
 static const Tier tiers[] = {EACH_TIER(LIST)};
 
 static _Atomic uint32_t l1_bytes = 48 << 10;
-static _Atomic bool skip_prefetch, has_slow_l3, has_crowded_l3, streams_slowly;
+static _Atomic bool skip_prefetch, has_slow_l3, has_crowded_l3, streams_slowly, fetches_far;
 
 Caches normops_caches(void) {
-  return (Caches){l1_bytes, skip_prefetch, has_slow_l3, has_crowded_l3, streams_slowly};
+  return (Caches){l1_bytes,       skip_prefetch,  has_slow_l3,
+                  has_crowded_l3, streams_slowly, fetches_far};
 }
 
 /* Records what the caches are like, and returns how many tiers the CPU can run. */
@@ -31,6 +32,7 @@ static size_t examine_cpu(void) {
   has_slow_l3 = cpu.is_xeon;
   has_crowded_l3 = cpu.is_xeon && cpu.level == AVX512_WITHOUT_BF16; /* Skylake to Ice Lake */
   streams_slowly = cpu.is_skylake;
+  fetches_far = cpu.is_zen_5;
   return smaller((size_t)cpu.level + 1, sizeof tiers / sizeof tiers[0]);
 }
 

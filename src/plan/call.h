@@ -74,10 +74,6 @@ INLINE normops_dtype working_type(const Call *call) {
   return call->in_double ? NORMOPS_F64 : NORMOPS_F32;
 }
 
-INLINE size_t thread_count(const Call *call) {
-  return call->parts ? call->parts : call->executor ? larger(call->executor->threads, 1) : 1;
-}
-
 /* Whether the passes after the first read s from OP_S. */
 INLINE bool keeps_s(const Call *call) { return call->s_storage <= S_STORED; }
 

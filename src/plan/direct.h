@@ -85,22 +85,15 @@ INLINE const Kernel *find_direct_output(const Call *call, const Kernels *kernels
   return find_kernel(kernels->lists[OUTPUTS], &recipe);
 }
 
-enum { FEW_ROWS = 3 };
-
-/* A few rows gain nothing from sharing their folds and roots, and are too few for threads. Nor do
- * wide ones of fp32 in the cache, which a pipeline would only push out of L1. */
-INLINE bool goes_row_by_row(const Call *call) {
-  enum { FEW_ELEMENTS = FEW_ROWS * 8192, WIDE = 2560, CACHED_ELEMENTS = 1 << 17 };
-  const size_t elements = call->rows * call->cols;
-  if (call->rows <= FEW_ROWS && elements <= FEW_ELEMENTS)
-    return true;
-  return call->cols >= WIDE && elements <= CACHED_ELEMENTS && call->type[OP_S] == NORMOPS_F32 &&
-         thread_count(call) == 1;
+/* A few rows gain nothing from sharing their folds and roots, and are too few for threads. */
+INLINE bool has_few_rows(const Call *call) {
+  enum { MAX_ROWS = 3, MAX_ELEMENTS = 3 * 8192 };
+  return call->rows <= MAX_ROWS && call->rows * call->cols <= MAX_ELEMENTS && is_one_run(call);
 }
 
 INLINE const RowKernel *find_row_kernel(const Call *call, const Kernels *kernels) {
   const unsigned operands = BIT(OP_S) | BIT(OP_X) | BIT(OP_RESIDUAL) | BIT(OP_Y) | PARAMETERS;
-  if (!goes_row_by_row(call) || !is_one_run(call) || call->stages & ~BIT(RESIDUAL) ||
+  if (call->kept_axes != 1 || call->stages & ~BIT(RESIDUAL) ||
       call->present & ~(operands | BIT(OP_RSTD)) || !keeps_s(call) || !lie_as_rows(call, operands))
     return NULL;
   if (takes(call, OP_RSTD) && (call->type[OP_RSTD] != NORMOPS_F32 ||

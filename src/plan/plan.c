@@ -57,6 +57,12 @@ void normops_plan_forward_batches(Plan *plan, Caches caches) {
   const Call *call = ordinary->call;
   normops_tune_forward(&ordinary->tuning, call, ordinary->kernels, caches);
   plan->split = normops_split_forward(ordinary);
+  if (ordinary->tuning.row_by_row && !is_sliced(ordinary))
+    plan->row_kernel = find_row_kernel(call, ordinary->kernels);
+  if (plan->row_kernel) {
+    plan->path = ROW_BY_ROW;
+    return;
+  }
   const bool transposes =
       call->cols <= ordinary->kernels->lanes && !takes_narrow_rows(call, ordinary->kernels);
   if (transposes || is_sliced(ordinary)) /* which only passes can do */
@@ -68,7 +74,7 @@ void normops_plan_forward_batches(Plan *plan, Caches caches) {
                : plan->direct.sum && plan->direct.output ? DIRECT
                : holds_rows(plan)                        ? HELD
                                                          : PASSES;
-  if (plan->path != HELD) /* which needs passes only after a doubtful row */
+  if (plan->path == PASSES) /* the others need passes only after a doubtful row */
     plan_passes(plan);
 }
 

@@ -7,7 +7,7 @@
 
 typedef enum {
   EMPTY,      /* there are no elements to go through */
-  ROW_BY_ROW, /* a row or a few, which one kernel takes through the whole norm */
+  ROW_BY_ROW, /* a few rows or wide ones, which one kernel takes through the whole norm */
   SMALL,      /* one batch of whole rows, straight to its direct kernels */
   DIRECT,     /* batches of whole rows, whose kernels take every operand as it lies */
   PIPELINE,   /* the same, but one loop sums a row while it writes an earlier one */
@@ -39,10 +39,10 @@ INLINE void plan_forward(Plan *plan, Caches caches) {
   ordinary->second_sums = CENTRED_SUMS;
   ordinary->last_pass = writes ? OUTPUT : NO_PASS;
   ordinary->may_scale_rows = true;
-  plan->row_kernel = find_row_kernel(call, ordinary->kernels);
+  plan->row_kernel = has_few_rows(call) ? find_row_kernel(call, ordinary->kernels) : NULL;
   if (USUALLY(plan->row_kernel)) {
     plan->path = ROW_BY_ROW;
-    ordinary->tuning = (Tuning){.batch_rows = FEW_ROWS}; /* for after a doubtful row */
+    ordinary->tuning = (Tuning){.batch_rows = MAX_ROWS_ALONG}; /* for after a doubtful row */
     return;
   }
   plan->direct.sum = find_direct_sum(call, ordinary->kernels);

@@ -10,6 +10,10 @@ enum {
   RUN_START_BYTES = 768,
 };
 
+static size_t thread_count(const Call *call) {
+  return call->parts ? call->parts : call->executor ? larger(call->executor->threads, 1) : 1;
+}
+
 size_t normops_tasks_for(const Call *call, size_t doubles) {
   return larger(smaller(thread_count(call), doubles / (MIN_TASK_ELEMENTS / 2)), 1);
 }

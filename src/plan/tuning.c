@@ -213,6 +213,17 @@ static bool is_too_narrow_to_pipeline(const Shape *shape, size_t lanes) {
   return shape->call->cols <= lanes || (shape->call->cols < 3 * lanes && batches_gain);
 }
 
+/* Summing and writing each wide row of floats in turn, with nothing between, gains 1.1 to 1.3x.
+ * Layer norm's parameters crowd L1 either way, so it gains only by the quicker start. */
+static bool goes_row_by_row(const Tuning *tuning, const Shape *shape) {
+  enum { MIN_COLS = 2560, MAX_COLS = 16384 };
+  const size_t cols = shape->call->cols;
+  if (shape->is_16_bit || cols < MIN_COLS || cols > MAX_COLS || tuning->stream)
+    return false;
+  return shape->call->kind == NORMOPS_LAYER ? shape->bytes <= 2 * (size_t)L2_BATCH_BYTES
+                                            : !is_past_cache(shape) || shape->caches.fetches_far;
+}
+
 /* A number of rows near the wanted one that the planes hold, and that fills whole registers. */
 static size_t fit_batch(const Call *call, const Kernels *kernels, size_t rows, bool interleaves) {
   const bool goes_across =
@@ -248,6 +259,7 @@ void normops_tune_forward(Tuning *tuning, const Call *call, const Kernels *kerne
   if (is_too_narrow_to_pipeline(&shape, kernels->lanes))
     tuning->pipeline.lag = 0;
   tuning->stream &= kernels->streams;
+  tuning->row_by_row = goes_row_by_row(tuning, &shape);
 }
 
 /* dweight's bits depend on the batches, so the machine has no say in their size. */

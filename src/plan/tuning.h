@@ -10,6 +10,7 @@ typedef struct {
   uintptr_t sum_ahead; /* as a Tile's `ahead`, for the first pass over whole rows */
   uint16_t batch_rows;
   bool past_cache; /* the data is beyond L2, so a pass prefetches for the next one */
+  bool row_by_row; /* a row kernel is faster than batches or a pipeline */
   bool stream;     /* y is stored without being cached */
   struct {
     uint8_t lag;  /* rows from the one being written to the one being summed; 0 for no pipeline */

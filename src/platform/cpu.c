@@ -139,11 +139,13 @@ Cpu normops_detect_cpu(void) {
     return (Cpu){0};
   const Features cpu = read_features();
   const bool is_xeon = strcmp(cpu.vendor, "GenuineIntel") == 0 && cpu.avx512f;
+  const bool is_amd = strcmp(cpu.vendor, "AuthenticAMD") == 0;
   return (Cpu){.level = level_of(&cpu),
                .l1_bytes = cpu.l1_bytes,
                /* The family's other models are Zen 3. */
-               .is_zen_4 = strcmp(cpu.vendor, "AuthenticAMD") == 0 && cpu.family == 0x19 &&
-                           (cpu.model >> 4 == 1 || cpu.model >= 0x60),
+               .is_zen_4 =
+                   is_amd && cpu.family == 0x19 && (cpu.model >> 4 == 1 || cpu.model >= 0x60),
+               .is_zen_5 = is_amd && cpu.family == 0x1A,
                .is_xeon = is_xeon,
                .is_skylake = is_xeon && cpu.family == 6 && cpu.model == 0x55};
 }

@@ -7,7 +7,7 @@
 typedef struct {
   int level; /* the best tier that it can run, as an index into kernels/tiers/list.h's EACH_TIER */
   uint32_t l1_bytes; /* of the data cache; 0 if unknown */
-  bool is_zen_4;
+  bool is_zen_4, is_zen_5;
   bool is_xeon;    /* Intel's, with AVX-512 */
   bool is_skylake; /* a Xeon from Skylake to Cooper Lake */
 } Cpu;

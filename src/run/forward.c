@@ -100,10 +100,10 @@ OUT_OF_LINE void finish_small_call(const Plan *plan, Workspace *workspace, const
 }
 
 /* Takes over from a row kernel, which has stopped at a doubtful row with these sums. */
-OUT_OF_LINE void finish_rows(const Plan *plan, size_t doubtful, const float *sums) {
+OUT_OF_LINE void finish_rows(const Plan *plan, size_t task, size_t doubtful, const float *sums) {
   Workspace workspace;
   Batch batch;
-  normops_start_task(&batch, plan, 0, &workspace);
+  normops_start_task(&batch, plan, task, &workspace);
   normops_find_rows(&batch, doubtful, doubtful + 1);
   batch.direct.output = find_direct_output(batch.call, batch.kernels);
   put(&batch, SQUARES, 0, sums[0]);
@@ -116,17 +116,26 @@ OUT_OF_LINE void finish_rows(const Plan *plan, size_t doubtful, const float *sum
 }
 
 /* It needs no workspace, and so no probe, as long as the rows are ordinary. */
-void normops_run_row_by_row(const Plan *plan) {
+void normops_run_row_by_row(const void *plan_pointer, size_t task) {
+  const Plan *plan = plan_pointer;
   const Call *call = plan->ordinary.call;
+  char *rstd = takes(call, OP_RSTD) ? call->data[OP_RSTD] : NULL;
   float sums[2];
   Tile tile;
   tile_of_rows(&tile, call, call->data, call->rows, NULL);
   tile.sums = (char *)sums;
-  const size_t written = plan->row_kernel->run(&tile, &plan->ordinary.constants,
-                                               takes(call, OP_RSTD) ? call->data[OP_RSTD] : NULL);
-  if (RARELY(written != call->rows)) {
+  size_t first = 0;
+  if (RARELY(plan->split.tasks > 1)) {
+    first = first_row_of(&plan->split, call, task);
+    tile.lines = end_row_of(&plan->split, call, task) - first;
+    EACH_BIT (op, call->present & ELEMENTWISE)
+      tile.data[op] += (ptrdiff_t)first * tile.stride[op];
+    rstd = rstd ? rstd + first * sizeof(float) : NULL;
+  }
+  const size_t written = plan->row_kernel->run(&tile, &plan->ordinary.constants, rstd);
+  if (RARELY(written != tile.lines)) {
     probe_for_workspace();
-    finish_rows(plan, written, sums);
+    finish_rows(plan, task, first + written, sums);
   }
 }
 
@@ -149,7 +158,10 @@ void normops_run_small_call(const Plan *plan) {
 
 void normops_run_on_threads(const Plan *plan) {
   if (plan->split.division != BY_SLICES) {
-    run_tasks(plan->ordinary.call, (Tasks){normops_run_batches, plan}, plan->split.tasks);
+    run_tasks(
+        plan->ordinary.call,
+        (Tasks){plan->path == ROW_BY_ROW ? normops_run_row_by_row : normops_run_batches, plan},
+        plan->split.tasks);
     return;
   }
   Team *team = normops_start_team(plan);

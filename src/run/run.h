@@ -15,12 +15,12 @@ size_t normops_write_held_rows(const Plan *plan, size_t first, size_t end);
 /* forward.c. Those with a workspace stay out of line, so that their frames follow the probe. */
 __attribute__((noinline)) void normops_run_small_call(const Plan *plan);
 void normops_run_batches(const void *plan, size_t task);
-void normops_run_row_by_row(const Plan *plan);
+void normops_run_row_by_row(const void *plan, size_t task);
 void normops_run_on_threads(const Plan *plan);
 
 INLINE void run_forward_task(const Plan *plan, size_t task) {
   if (plan->path == ROW_BY_ROW) {
-    normops_run_row_by_row(plan);
+    normops_run_row_by_row(plan, task);
     return;
   }
   probe_for_workspace();

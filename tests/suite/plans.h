@@ -28,6 +28,7 @@
 static const Caches machines[] = {
     {.l1_bytes = 32 << 10},
     {.l1_bytes = 32 << 10, .skip_prefetch = true},
+    {.l1_bytes = 48 << 10, .fetches_far = true},
     {.l1_bytes = 48 << 10, .has_slow_l3 = true},
     {.l1_bytes = 64 << 10, .has_slow_l3 = true, .has_crowded_l3 = true},
     {.l1_bytes = 32 << 10, .has_slow_l3 = true, .has_crowded_l3 = true, .streams_slowly = true},
