@@ -16,7 +16,7 @@ warnings=(-Wall -Wextra -Werror)
 strict=(-DNORMOPS_WERROR=ON "-DCMAKE_C_FLAGS=${warnings[*]}")
 # For the stages that check how the library is packaged, and not its kernels.
 # shellcheck disable=SC2034
-few_tiers=-DNORMOPS_TIERS=avx2,neon
+few_tiers=-DNORMOPS_TIERS=avx2,neonbf16
 
 fail() {
   echo "error: $*" >&2

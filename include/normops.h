@@ -116,8 +116,9 @@ typedef int32_t normops_kind;
 /* The library's version, "major.minor.patch". */
 NORMOPS_API const char *NORMOPS_CALL normops_version(void);
 
-/* The tier in use: "scalar", "sse4", "avx2", "avx512", "avx512bf16", "neon" or "simd128". The best
- * one is chosen at load time; the environment variable NORMOPS_ISA=name caps that choice. */
+/* The tier in use: "scalar", "sse4", "avx2", "avx512", "avx512bf16", "neon", "neonbf16" or
+ * "simd128". The best one is chosen at load time; the environment variable NORMOPS_ISA=name caps
+ * that choice. */
 NORMOPS_API const char *NORMOPS_CALL normops_isa(void);
 
 /* Switches the whole process to a tier, for tests and benchmarks. NULL restores the load-time

@@ -39,7 +39,7 @@ function(add_suite name)
   target_link_libraries(test_${name} PRIVATE ${ARGN} ${CMOCKA_LIBRARIES} Threads::Threads)
 endfunction()
 
-set(tiers scalar sse4 avx2 avx512 avx512bf16 neon)
+set(tiers scalar sse4 avx2 avx512 avx512bf16 neon neonbf16)
 
 foreach(suite rows known_faults extremes conversions tensors images same_bits long_runs backward
               screening shapes gates rotary activations quantized parts overlap guest modes fence

@@ -116,8 +116,8 @@ static void require(bool holds, const problem *p, const char *what) {
 }
 
 static void choose_tier(generator *random) {
-  static const char *const tiers[] = {"scalar",     "sse4", "avx2",   "avx512",
-                                      "avx512bf16", "neon", "simd128"};
+  static const char *const tiers[] = {"scalar",     "sse4", "avx2",     "avx512",
+                                      "avx512bf16", "neon", "neonbf16", "simd128"};
   if (normops_set_isa(PICK(random, tiers)) != NORMOPS_OK)
     (void)normops_set_isa(NULL);
 }

@@ -64,6 +64,58 @@ TEST(every_value_as_x) {
   }
 }
 
+/* Verifies a prepared problem, and compares its bits with the scalar tier's. */
+static void assert_right_as_scalar(problem *p) {
+  assert_true(verify(p));
+  if (!tier_has_fma())
+    return;
+  const uint64_t own = digest(p);
+  const char *tier = normops_isa();
+  assert_ok(normops_set_isa("scalar"));
+  const uint64_t expected = run_and_digest(p);
+  assert_ok(normops_set_isa(tier));
+  assert_same_bits(p, own, expected);
+}
+
+/* Some tiers sum 16-bit elements without widening them. The variance shows in which order. */
+TEST(sums_of_16_bits_have_the_common_order) {
+  EACH_HALF (half) {
+    for (operation op = RMS_NORM; op <= LAYER_NORM; op++) {
+      for (int64_t cols = 133; cols < 2000; cols *= 7) {
+        problem p = row_problem(op, half, 24, cols, true);
+        p.entry = FORWARD;
+        add(&p, VARIANCE, NORMOPS_F32);
+        prepare(&p);
+        assert_right_as_scalar(&p);
+        release(&p);
+      }
+    }
+  }
+}
+
+/* Rows that share a weight may be widened in a way that suits only finite values and a modest rstd.
+ * With no eps, that of the first rows is too large. */
+TEST(every_value_as_x_with_a_shared_weight) {
+  EACH_HALF (half) {
+    for (int given = 0; given < 2; given++) {
+      problem p = row_problem(RMS_NORM, half, PATTERNS / WIDTH, WIDTH, true);
+      p.entry = FORWARD;
+      p.args.flags = given ? NORMOPS_GIVEN_STATS : 0;
+      p.args.eps = 0;
+      add(&p, VARIANCE, NORMOPS_F32);
+      prepare(&p);
+      put_patterns(&p, X, half);
+      put(&p, X, 50, 3, INFINITY);
+      put(&p, X, 60, 4, NAN);
+      put(&p, X, 70, 5, 0x1p-24);
+      if (given)
+        put_pairs(&p, VARIANCE, 4, 4);
+      assert_right_as_scalar(&p);
+      release(&p);
+    }
+  }
+}
+
 /* A given variance of 1 makes the call a plain conversion. */
 static void convert(normops_dtype half, normops_dtype from, normops_dtype to, int64_t axis) {
   const int64_t rows = (from == half ? 1 : 4) * PATTERNS / WIDTH;
@@ -165,6 +217,8 @@ TEST(every_value_into_an_fp32_residual) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_value_as_x),
+      cmocka_unit_test(sums_of_16_bits_have_the_common_order),
+      cmocka_unit_test(every_value_as_x_with_a_shared_weight),
       cmocka_unit_test(every_value_from_x_to_y_in_rows_and_columns),
       cmocka_unit_test(every_value_as_a_weight),
       cmocka_unit_test(every_tie_from_an_fp32_weight),

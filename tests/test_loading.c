@@ -104,7 +104,17 @@ static size_t count_usable(void) {
   return __builtin_cpu_supports("sse4.1") ? 2 : 1;
 }
 #elif defined(__aarch64__)
-static size_t count_usable(void) { return 2; }
+/* Linux lets a program read the CPU's ID registers, which the library does not use. */
+static size_t count_usable(void) {
+#ifdef __linux__
+  uint64_t isar0, isar1;
+  __asm__("mrs %0, ID_AA64ISAR0_EL1; mrs %1, ID_AA64ISAR1_EL1" : "=r"(isar0), "=r"(isar1));
+  const bool has_fhm = isar0 >> 48 & 0xF, has_bf16 = isar1 >> 44 & 0xF;
+  return has_fhm && has_bf16 ? 3 : 2;
+#else
+  return 2;
+#endif
+}
 #else
 static size_t count_usable(void) { return 1; }
 #endif

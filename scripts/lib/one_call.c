@@ -1,4 +1,4 @@
-/* one_call CALL TYPE ROWS COLS: makes one call on ordinary data, for scripts/estimate to trace. */
+/* one_call TIER CALL TYPE ROWS COLS: makes a call on ordinary data, for scripts/estimate. */
 #include <normops.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -20,10 +20,10 @@ static normops_tensor matrix(normops_dtype dtype, int64_t rows, int64_t cols) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 5)
+  if (argc != 6 || normops_set_isa(argv[1]) != NORMOPS_OK)
     return EXIT_FAILURE;
-  const char *call = argv[1], *type = argv[2];
-  const int64_t rows = strtoll(argv[3], NULL, 10), cols = strtoll(argv[4], NULL, 10);
+  const char *call = argv[2], *type = argv[3];
+  const int64_t rows = strtoll(argv[4], NULL, 10), cols = strtoll(argv[5], NULL, 10);
   const normops_dtype half = is(type, "f16") ? NORMOPS_F16 : NORMOPS_BF16;
   const normops_dtype dtype = is(type, "f32") ? NORMOPS_F32 : half;
   const normops_tensor x = matrix(dtype, rows, cols), y = matrix(dtype, rows, cols);

@@ -128,6 +128,7 @@ typedef struct {
   bool resume;     /* continue the sums instead of starting them */
   bool stream;     /* store y past the cache. It starts on a cache line, and there is an `ahead`. */
   bool alternates; /* a pipeline writes all of one line, and then sums the next */
+  bool given_scales; /* the scales are the caller's, and so say nothing about s */
 } Tile;
 
 typedef struct {
@@ -190,6 +191,7 @@ typedef struct {
 /* The loops that suit a tier, for plan/tuning.c. */
 typedef struct {
   bool four_rows;        /* its output kernels gain from being given four rows at once */
+  bool four_16_bit_rows; /* the same, but perhaps only for 16-bit rows with weights */
   bool distant_prefetch; /* its pipelines gain from prefetching two pages ahead */
   bool separate_add;     /* a fused add from memory is faster if sums and output take turns */
   bool narrow_rows;      /* its output kernels have a loop for rows of a register or two */

@@ -6,6 +6,24 @@
 
 #include TIER_VOCABULARY
 
+/* A tier that sets this computes on `words` of 16-bit elements as they lie, with these words:
+ *
+ *   halves_fma(a, b, c, dtype, second)  a * b + c in floats, for the first or second half of fp16
+ *                                       elements, or for the even or odd ones of bf16
+ *   halves_add(a, b, dtype)             a + b, rounded to that type
+ *   halves_of_one(dtype)                1 in every element
+ *
+ * Its floats_round keeps subnormals and any NaN. */
+#ifndef HAS_HALF_ARITHMETIC
+#define HAS_HALF_ARITHMETIC 0
+#endif
+
+/* A tier that sets this converts fp16 on only some of its pipes. It has floats_load_shrunk_f16,
+ * which uses the others to load a register of finite fp16 times 2^-112. */
+#ifndef HAS_SLOW_F16
+#define HAS_SLOW_F16 0
+#endif
+
 /* A symbol's name for this tier and kind of lane: OWN(fold) may be normops_avx2_32_fold. */
 #define OWN(name) OWN_OF(NORMOPS_TIER, NORMOPS_LANE_BITS, name)
 #define OWN_OF(tier, bits, name) JOINED(tier, bits, name)

@@ -83,10 +83,10 @@ INLINE reg ready_for(const Recipe *recipe, int op, reg value) {
 }
 
 /* Two registers of bf16 convert without a shuffle if one takes the even elements of both, and the
- * other the odd ones. */
+ * other the odd ones. Arm's instructions need none for elements in order. */
 INLINE bool goes_in_pairs(const Recipe *recipe) {
-  return !IN_DOUBLE && REG_LANES > 1 && !recipe->across && !has(recipe, OP_DY) &&
-         is_all_bf16(recipe);
+  return !IN_DOUBLE && REG_LANES > 1 && !HAS_HALF_ARITHMETIC && !recipe->across &&
+         !has(recipe, OP_DY) && is_all_bf16(recipe);
 }
 
 /* Where a register's elements lie in a line. */

@@ -32,13 +32,13 @@ extern const Kernel OWN(sums)[], OWN(narrow_sums)[], OWN(outputs)[], OWN(gradien
 extern const Kernels OWN_OF(NORMOPS_TIER, 32, kernels), OWN_OF(BASE_TIER, 64, kernels);
 
 /* A pipeline keeps the accumulators of all lanes in registers at once. One for rows in the cache
- * gains only if they fit, and, for bf16, if an instruction does the rounding. One that streams
+ * gains only if they fit, and, for bf16, if one instruction rounds a whole line. One that streams
  * waits for memory anyway, and can afford to spill some. */
 INLINE bool suits_this_tier(const Recipe *recipe) {
   if (recipe->streams)
     return HAS_STREAMING && LINE_REGS <= 2;
   return (size_t)LINE_REGS * ACCUMULATORS * sum_count(recipe) <= REGISTERS / 2 &&
-         (recipe->type[OP_S] == NORMOPS_REAL || HAS_BF16);
+         (recipe->type[OP_S] == NORMOPS_REAL || (HAS_BF16 && LINE_REGS == 1));
 }
 
 #ifdef TIER_BASE
@@ -101,6 +101,7 @@ const Kernels OWN(kernels) = {
     .real_size = sizeof(real),
     .lanes = LANES,
     .prefers = {.four_rows = LINE_REGS == 1,
+                .four_16_bit_rows = HAS_FOUR_ROW_LOOP,
                 .distant_prefetch = LINE_REGS == 1,
                 .separate_add = LINE_REGS > 1,
                 .narrow_rows = HAS_NARROW_LOOP},

@@ -71,7 +71,8 @@ static bool crowds_l1(const Shape *shape) {
 
 /* Lets wide rows go four at a time, and so share their parameters. */
 static size_t at_least_four_rows(const Shape *shape, size_t batch_bytes) {
-  const bool can = shape->prefers.four_rows && shape->row_bytes <= L2_BATCH_BYTES / FOUR_ROWS;
+  const bool gains = shape->is_16_bit ? shape->prefers.four_16_bit_rows : shape->prefers.four_rows;
+  const bool can = gains && shape->row_bytes <= L2_BATCH_BYTES / FOUR_ROWS;
   return can ? larger(batch_bytes, FOUR_ROWS * shape->row_bytes) : batch_bytes;
 }
 

@@ -1,5 +1,5 @@
 /* Asks an x86 CPU for its features and caches: through cpu_features if the build has that, or else
- * with CPUID. Other architectures have nothing to ask. */
+ * with CPUID. On AArch64 it asks the operating system. Other architectures have nothing to ask. */
 #include "platform/cpu.h"
 
 #if defined(__x86_64__) || defined(__i386__)
@@ -148,6 +148,32 @@ Cpu normops_detect_cpu(void) {
                .is_zen_5 = is_amd && cpu.family == 0x1A,
                .is_xeon = is_xeon,
                .is_skylake = is_xeon && cpu.family == 6 && cpu.model == 0x55};
+}
+#elif defined(__aarch64__) && defined(__linux__)
+BEGIN_SYSTEM_HEADERS
+#include <sys/auxv.h>
+END_SYSTEM_HEADERS
+
+Cpu normops_detect_cpu(void) {
+  enum { SECOND_HWCAP = 26, FHM_BIT = 1 << 23, BF16_BIT = 1 << 14 }; /* older headers lack them */
+  const bool has_both = (getauxval(AT_HWCAP) & FHM_BIT) && (getauxval(SECOND_HWCAP) & BF16_BIT);
+  return (Cpu){.level = has_both ? 2 : 1};
+}
+#elif defined(__aarch64__) && defined(__APPLE__)
+BEGIN_SYSTEM_HEADERS
+#include <sys/sysctl.h>
+END_SYSTEM_HEADERS
+
+static bool system_has(const char *feature) {
+  int value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(feature, &value, &size, NULL, 0) == 0 && value;
+}
+
+Cpu normops_detect_cpu(void) {
+  const bool has_both =
+      system_has("hw.optional.arm.FEAT_FHM") && system_has("hw.optional.arm.FEAT_BF16");
+  return (Cpu){.level = has_both ? 2 : 1};
 }
 #elif defined(__aarch64__) || defined(__wasm__)
 /* AArch64 always has NEON, and a WebAssembly module with vectors does not load without them. */

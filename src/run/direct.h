@@ -16,7 +16,7 @@ INLINE void start_tile(Tile *tile, const Call *call, size_t rows, const char *pl
   tile->offset = call->weight_offset == 0 ? 0 : working_offset(call);
   tile->rounding = call->rounding;
   tile->ahead = tile->y_ahead = 0;
-  tile->recentred = tile->resume = tile->stream = tile->alternates = false;
+  tile->recentred = tile->given_scales = tile->resume = tile->stream = tile->alternates = false;
 }
 
 INLINE void tile_of_rows(Tile *tile, const Call *call, char *const *data, size_t rows,

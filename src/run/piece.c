@@ -78,6 +78,7 @@ void normops_fill_tile(Tile *tile, Piece *piece, bool may_store_s) {
   tile->offset = pass->kernel->recipe.offset ? working_offset(pass->call) : 0;
   tile->rounding = pass->call->rounding;
   tile->recentred = piece->rows->recentred;
+  tile->given_scales = has_flag(pass->call, NORMOPS_GIVEN_STATS);
   tile->ahead = pass->ahead;
   tile->y_ahead = pass->y_ahead;
   tile->stream = pass->streams;

@@ -7,7 +7,7 @@ import abi
 
 pytest.register_assert_rewrite("support")
 
-TIERS = ["scalar", "sse4", "avx2", "avx512", "avx512bf16", "neon"]
+TIERS = ["scalar", "sse4", "avx2", "avx512", "avx512bf16", "neon", "neonbf16"]
 AVAILABLE = [tier for tier in TIERS if abi.library.normops_set_isa(tier.encode()) == 0]
 assert "scalar" in AVAILABLE
 

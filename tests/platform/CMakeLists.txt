@@ -14,7 +14,7 @@ add_test(NAME host COMMAND test_host $<TARGET_FILE:normops>)
 
 add_suite(backtrace normops)
 target_compile_options(test_backtrace PRIVATE -fasynchronous-unwind-tables)
-foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon)
+foreach(tier scalar sse4 avx2 avx512 avx512bf16 neon neonbf16)
   add_test(NAME backtrace.${tier} COMMAND test_backtrace ${tier})
   set_tests_properties(backtrace.${tier} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()

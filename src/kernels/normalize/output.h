@@ -4,6 +4,8 @@
 
 #include "kernels/stages/operation.h"
 
+enum { HAS_FOUR_ROW_LOOP = !IN_DOUBLE && REGISTERS >= 32 }; /* in four_rows.h */
+
 /* What one register of y is made from, beside s. */
 typedef struct {
   RowScale row;
@@ -45,7 +47,7 @@ INLINE void end_line(Source *source, const Recipe *recipe, const Tile *tile) {
 /* Whether a row may have a centre or a scale. In double, even one without a mean may be scaled. */
 INLINE bool may_be_recentred(const Recipe *recipe) { return recipe->mean || IN_DOUBLE; }
 
-/* Rounds z before the weight applies. For bf16 it avoids the CPU's instruction, which would flush a
+/* Rounds z before the weight applies. For bf16 it avoids x86's instruction, which would flush a
  * subnormal z that the weight could make normal again. */
 INLINE reg rounded(reg z, const Recipe *recipe, normops_dtype dtype) {
   if (dtype == NORMOPS_F16)
@@ -56,6 +58,8 @@ INLINE reg rounded(reg z, const Recipe *recipe, normops_dtype dtype) {
              ? reg_round(z, NORMOPS_F32)
              : doubles_of(nearest_bf16(without_payload(to_floats(z, NORMOPS_F16))));
 #else
+  if (HAS_HALF_ARITHMETIC)
+    return reg_round(z, NORMOPS_BF16);
   return nearest_bf16(recipe->type[OP_S] == NORMOPS_BF16 ? z : without_payload(z));
 #endif
 }

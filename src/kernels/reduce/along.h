@@ -21,24 +21,58 @@ INLINE bool rounds_go_in_pairs(const Recipe *recipe) {
   return LINE_REGS == 1 && goes_in_pairs(recipe) && !recipe->recentred;
 }
 
+/* Whether neighbouring registers of lanes take their 16-bit elements from one load. That pays where
+ * the tier computes on them as they lie, or else rounds eight bf16 sums at once. */
+INLINE bool sides_go_in_pairs(const Recipe *recipe) {
+  if (LINE_REGS == 1 || REGISTERS < 32 || recipe->recentred)
+    return false;
+  if (!HAS_HALF_ARITHMETIC)
+    return goes_in_pairs(recipe);
+  const bool adds_f16 = recipe->type[OP_X] == NORMOPS_F16 &&
+                        recipe->type[OP_RESIDUAL] == NORMOPS_F16 && !has(recipe, TILE_INPUT_BIAS) &&
+                        !leaves_s_unrounded(recipe);
+  return recipe->type[OP_S] == NORMOPS_F16 ? adds_f16 || !has(recipe, OP_X) : is_all_bf16(recipe);
+}
+
 #if !IN_DOUBLE
-INLINE void take_pair(Sums *into, const Line *line, const Recipe *recipe, size_t at) {
+/* Two registers' worth of s, still in 16 bits. A fused add stores them on the way. */
+INLINE words read_packed_s(const Line *line, const Recipe *recipe, size_t at) {
+  if (!has(recipe, OP_X))
+    return load_words(address(line, recipe, OP_S, at));
+  words s;
+#if HAS_HALF_ARITHMETIC
+  if (!has(recipe, TILE_INPUT_BIAS))
+    s = halves_add(load_words(address(line, recipe, OP_X, at)),
+                   load_words(address(line, recipe, OP_RESIDUAL, at)), recipe->type[OP_S]);
+  else
+#endif
+    s = floats_pack_bf16(x_plus_residual(line, recipe, position_of_part(at, 0, true)),
+                         x_plus_residual(line, recipe, position_of_part(at, 1, true)));
+  words_store(address(line, recipe, OP_S, at), s, false);
+  return s;
+}
+
+INLINE void take_pair(Sums *first, Sums *second, const Line *line, const Recipe *recipe,
+                      size_t at) {
+  Sums *const into[] = {first, second};
   if (leaves_s_unrounded(recipe)) {
     EACH_PART (2)
-      add_moments(&into[part], recipe,
+      add_moments(into[part], recipe,
                   x_plus_residual(line, recipe, position_of_part(at, part, true)));
     return;
   }
-  words s;
-  if (has(recipe, OP_X)) {
-    s = floats_pack_bf16(x_plus_residual(line, recipe, position_of_part(at, 0, true)),
-                         x_plus_residual(line, recipe, position_of_part(at, 1, true)));
-    words_store(address(line, recipe, OP_S, at), s, false);
-  } else {
-    s = load_words(address(line, recipe, OP_S, at));
+  const words s = read_packed_s(line, recipe, at);
+#if HAS_HALF_ARITHMETIC
+  const normops_dtype dtype = recipe->type[OP_S];
+  EACH_PART (2) {
+    if (recipe->mean)
+      into[part]->sum = halves_fma(s, halves_of_one(dtype), into[part]->sum, dtype, part);
+    into[part]->squares = halves_fma(s, s, into[part]->squares, dtype, part);
   }
-  add_moments(&into[0], recipe, even_bf16(s));
-  add_moments(&into[1], recipe, odd_bf16(s));
+#else
+  add_moments(first, recipe, even_bf16(s));
+  add_moments(second, recipe, odd_bf16(s));
+#endif
 }
 #endif
 
@@ -47,8 +81,8 @@ INLINE void take_round(Sums *partial, const Line *line, const Recipe *recipe, co
                        size_t at) {
 #if !IN_DOUBLE
   if (rounds_go_in_pairs(recipe)) {
-    take_pair(partial, line, recipe, at);
-    take_pair(partial + 2, line, recipe, at + 2 * (size_t)LANES);
+    take_pair(&partial[0], &partial[1], line, recipe, at);
+    take_pair(&partial[2], &partial[3], line, recipe, at + 2 * (size_t)LANES);
     return;
   }
 #endif
@@ -69,6 +103,48 @@ INLINE Sums block_total(const Sums *partial, const Recipe *recipe) {
   even.squares = reg_zip_add(even.squares, odd.squares);
   even.sum = reg_zip_add(even.sum, odd.sum);
   return even;
+}
+
+/* Takes the shares of a round that fall to `sides` neighbouring registers. */
+INLINE void take_sides(Sums (*partial)[ACCUMULATORS], size_t sides, const Line *line,
+                       const Recipe *recipe, const RowScale *row, size_t at) {
+#if !IN_DOUBLE
+  if (sides_go_in_pairs(recipe)) {
+    UNROLLED
+    for (size_t side = 0; side < sides; side += 2)
+      EACH_PART (ACCUMULATORS)
+        take_pair(&partial[side][part], &partial[side + 1][part], line, recipe,
+                  at + side * REG_LANES + part * LANES);
+    return;
+  }
+#endif
+  EACH_PART (sides)
+    take_round(partial[part], line, recipe, row, at + part * REG_LANES);
+}
+
+/* Pairs of bf16 leave the even lanes in one register and the odd ones in the next. */
+INLINE void put_lanes_in_order(Sums *totals, size_t sides, const Recipe *recipe) {
+  if (!sides_go_in_pairs(recipe) || recipe->type[OP_S] != NORMOPS_BF16)
+    return;
+  UNROLLED
+  for (size_t side = 0; side < sides; side += 2) {
+    const Sums even = totals[side], odd = totals[side + 1];
+    EACH_PART (2) {
+      totals[side + part].squares = reg_zip(even.squares, odd.squares, part);
+      totals[side + part].sum = reg_zip(even.sum, odd.sum, part);
+    }
+  }
+}
+
+/* A block's total for one of those registers. */
+INLINE Sums side_total(Sums (*partial)[ACCUMULATORS], size_t side, const Recipe *recipe) {
+  if (!sides_go_in_pairs(recipe))
+    return block_total(partial[side], recipe);
+  Sums pair[2];
+  EACH_PART (2)
+    pair[part] = block_total(partial[round_down(side, 2) + part], recipe);
+  put_lanes_in_order(pair, 2, recipe);
+  return pair[side % 2];
 }
 
 INLINE void prefetch_round(const Line *line, const Recipe *recipe, size_t at, uintptr_t ahead) {
@@ -131,13 +207,12 @@ INLINE void sum_lanes(const Tile *tile, const Line *line, const Recipe *recipe, 
     EACH_PART (sides)
       start_block(partial[part]);
     do {
-      EACH_PART (sides)
-        take_round(partial[part], line, recipe, row, at + part * REG_LANES);
+      take_sides(partial, sides, line, recipe, row, at);
       prefetch_round(line, recipe, at, ahead);
       at += ROUND;
     } while (at != end);
     EACH_PART (sides)
-      totals[part] = plus(totals[part], block_total(partial[part], recipe));
+      totals[part] = plus(totals[part], side_total(partial, part, recipe));
   }
   if (blocks != length) {
     at = take_lanes(totals, sides, line, recipe, row, at, whole);
@@ -145,6 +220,18 @@ INLINE void sum_lanes(const Tile *tile, const Line *line, const Recipe *recipe, 
   }
   EACH_PART (sides)
     store_sums(lanes + part * sizeof(reg), CACHE_LINE, recipe, totals[part]);
+}
+
+/* Adds to one register of a line's lanes. If they go in pairs, the first of two adds to both. */
+INLINE void take_side(Sums *into, size_t side, const Line *line, const Recipe *recipe, size_t at) {
+#if !IN_DOUBLE
+  if (sides_go_in_pairs(recipe)) {
+    if (side % 2 == 0)
+      take_pair(into, into + 1, line, recipe, at + side * REG_LANES);
+    return;
+  }
+#endif
+  take(into, line, recipe, NULL, at + side * REG_LANES, REG_LANES);
 }
 
 /* The lanes of short lines have one accumulator each, so several registers are summed at once: on
@@ -167,9 +254,9 @@ INLINE size_t sum_short_lines(const Tile *tile, const Recipe *recipe) {
     ROLLED
     for (size_t at = 0; at != whole; at += LANES) {
       EACH_PART (FOUR_ROWS)
-        take(&totals[part], &group[part / REGS], recipe, NULL, at + part % REGS * REG_LANES,
-             REG_LANES);
+        take_side(&totals[part], part % REGS, &group[part / REGS], recipe, at);
     }
+    put_lanes_in_order(totals, FOUR_ROWS, recipe);
     if (whole != length)
       EACH_PART (LINES)
         take_last(&totals[part * REGS], REGS, &group[part], recipe, NULL, whole, length);

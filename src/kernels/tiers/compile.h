@@ -4,8 +4,8 @@
  *
  *   NORMOPS_TIER           its name
  *   TIER_VOCABULARY        its header in simd/
- *   TIER_TARGET            the CPU features that it needs, if any, as the `target` attribute has
- * them TIER_HAS_FEW_RECIPES   if its size matters more than its speed with 16-bit and mixed types
+ *   TIER_TARGET            the CPU features that it needs, if any, for the `target` attribute
+ *   TIER_HAS_FEW_RECIPES   if its size matters more than its speed with 16-bit and mixed types
  *   TIER_BASE              if it shares another tier's kernels, that tier. It then has no DOUBLES,
  *   TIER_IMPROVES(recipe)  and compiles only the recipes for which this holds. */
 #include "list.h"

@@ -15,7 +15,8 @@
 #define TIER_SET_avx512 0x08
 #define TIER_SET_avx512bf16 (0x10 | TIER_SET_avx512)
 #define TIER_SET_neon 0x20
-#define TIER_SET_simd128 0x40
+#define TIER_SET_neonbf16 (0x40 | TIER_SET_neon)
+#define TIER_SET_simd128 0x80
 
 /* EACH_TIER has this architecture's tiers in the order of Cpu.level: each needs all the features of
  * those before it. POSSIBLE_TIERS are the vector tiers that this compiler can build. */
@@ -32,8 +33,14 @@
 #define POSSIBLE_TIERS (TIER_SET_sse4 | TIER_SET_avx2 | TIER_SET_avx512bf16)
 #endif
 #elif defined(__aarch64__) && defined(__ARM_NEON) && !defined(__AARCH64EB__)
-#define EACH_TIER(TIER) TIER(scalar) TIER(neon)
+#define EACH_TIER(TIER) TIER(scalar) TIER(neon) TIER(neonbf16)
+/* platform/cpu.c knows how to ask only these two systems for neonbf16's features. */
+#if (defined(__linux__) || defined(__APPLE__)) &&                                                  \
+    (defined(__clang__) ? __clang_major__ >= 14 : __GNUC__ >= 10)
+#define POSSIBLE_TIERS TIER_SET_neonbf16
+#else
 #define POSSIBLE_TIERS TIER_SET_neon
+#endif
 #elif defined(__wasm__) && defined(NORMOPS_USE_SIMDE)
 #define EACH_TIER(TIER) TIER(scalar) TIER(simd128)
 #define POSSIBLE_TIERS TIER_SET_simd128
