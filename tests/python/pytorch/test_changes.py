@@ -257,6 +257,22 @@ def test_a_forward_that_is_wrapped_through_the_module_s_type():
     assert_close((other(X), module(X)), (0.8 * X, 0.8 * X))
 
 
+@pytest.mark.parametrize("swapped_goes_first", [True, False])
+def test_a_forward_from_the_module_s_type_that_is_wrapped_by_name(swapped_goes_first):
+    cls = norm(lambda self, x: rms(x))
+    module, other, own = cls(), cls(), cls.forward
+    patch(module)
+    module(X)
+    inner = type(module).forward
+    cls.forward = lambda self, x: 2 * inner(self, x)
+    for each in 2 * ([module, other] if swapped_goes_first else [other, module]):
+        assert_close(each(X), 0.4 * X)
+    cls.forward = own
+    with library_calls() as calls:
+        assert_close(module(X), X / 5)
+    assert calls
+
+
 @pytest.mark.parametrize(
     "forward",
     [staticmethod(lambda x: x), classmethod(lambda _, x: x), nn.Identity(), nn.Identity().forward],

@@ -179,11 +179,12 @@ def _bind(module: nn.Module, cls: type[nn.Module], args: tuple[Any, ...]) -> _Bi
 
 
 _earlier_forwards: WeakKeyDictionary[object, list[Any]] = WeakKeyDictionary()
-"""For each swapped forward: empty, or what it stood for when type(module).forward was assigned."""
+"""For each swapped forward: empty, or what it stood for when the class got another."""
 
 
 def _swapped_forward(cls: Any) -> Any:
     earlier: list[Any] = []
+    own = cls.forward
 
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if earlier:  # the new forward may have kept this one to call
@@ -191,6 +192,12 @@ def _swapped_forward(cls: Any) -> Any:
         if not is_dynamo_compiling():
             binding = self.__dict__.get("_normops")
             if binding is None or not binding.dependencies.are_unchanged(self):
+                if cls.forward != own:  # assigned by the class's name, which nothing could notice
+                    earlier.append(own)
+                    successor = _swapped_forward(cls)
+                    type.__setattr__(_patched_class(cls), "forward", successor)
+                    is_swapped = hasattr(type(self), "_normops_class")
+                    return (successor if is_swapped else own)(self, *args, **kwargs)
                 binding = _bind(self, cls, args)
             if binding is None or binding.replacement is None:
                 return _own_forward(self, cls)(*args, **kwargs)
