@@ -178,9 +178,10 @@ typedef struct {
  * - residual_out needs a residual or an input_bias.
  * - rotary_cos and rotary_sin come together, and rotate the first R elements of v on the last axis,
  *   which must be normalized. R is rotary_dim, or that axis's extent if rotary_dim is 0, and is
- * even. The tables have x's rank, a last extent of R / 2, and other extents equal to x's or 1. The
- * pair (a, b), elements i and i + R / 2, becomes (a cos_i - b sin_i, b cos_i + a sin_i) in fp32. A
- * gate or an activation is unsupported then, unless NORMOPS_GATE_FIRST puts it before the norm.
+ *   even. The tables have x's rank, a last extent of R / 2, and other extents equal to x's or 1.
+ *   The pair (a, b), elements i and i + R / 2, becomes (a cos_i - b sin_i, b cos_i + a sin_i) in
+ *   fp32. A gate or an activation is unsupported then, unless NORMOPS_GATE_FIRST puts it before
+ *   the norm.
  * - mean (LAYER only), variance, rstd and norm have x's shape with the normalized axes dropped, or
  *   kept with extent 1. Without y and q, only they and residual_out are written.
  * - F32, F16, BF16 and F64 mix freely.
