@@ -17,8 +17,7 @@ INLINE int operand_before_norm(const Call *call) {
   return __builtin_ctz(operands_of(call->stages & BEFORE_NORM));
 }
 
-/* Nothing may be stored before a row's scale is trusted, as a doubtful row starts over in passes.
- */
+/* Nothing may be stored until a row's scale is trusted: a doubtful row starts over in passes. */
 static inline bool can_hold_rows(const Call *call, const Kernels *kernels) {
   const unsigned before = call->stages & BEFORE_NORM, after = call->stages & AFTER_NORM;
   return call->stages && !(before & (before - 1)) &&

@@ -24,8 +24,7 @@ static const Kernel *find_centred_sum(const Plan *plan) {
   return find_kernel(plan->ordinary.kernels->lists[SUMS], &recipe);
 }
 
-/* Only a sum that stores nothing can be repeated, as it is if one of the runs has a doubtful row.
- */
+/* The sum must store nothing, since it is repeated if one of the runs has a doubtful row. */
 static bool joins_runs(const Plan *plan) {
   const Call *call = plan->ordinary.call;
   return plan->direct.sum && plan->direct.output && call->kept_axes > 1 &&
