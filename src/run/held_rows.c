@@ -3,12 +3,16 @@
 #include "output_pass.h"
 #include "run.h"
 
-enum { MAX_HELD_ROWS = 32 };
+enum {
+  MAX_HELD_ROWS = 32,
+  /* The last plane stops after those rows, to spare the stack. */
+  HELD_PLANES_BYTES = (FORWARD_PLANES - 1) * PLANE_BYTES + MAX_HELD_ROWS * sizeof(float),
+};
 
 /* In place of a workspace and its batch. */
 typedef struct {
   union {
-    _Alignas(CACHE_LINE) char planes[FORWARD_PLANES * PLANE_BYTES];
+    _Alignas(CACHE_LINE) char planes[HELD_PLANES_BYTES];
     char lane_sums[MAX_HELD_ROWS][2][CACHE_LINE]; /* until they are folded, into SQUARES and SUM */
   };
   float values[HELD_FLOATS + BLOCKS_SLACK / sizeof(float)];

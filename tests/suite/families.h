@@ -32,6 +32,10 @@ static inline void visit_fusions(generator *random, distribution data, visitor_f
       quantize(&p, s, 1);
       visit(p, data, visitor);
     }
+    problem held = row_problem(RMS_NORM, NORMOPS_F32, 5, 2560, true);
+    quantize(&held, s, 40); /* with no y, the rows are held: the deepest stack */
+    held.operands[Y].present = false;
+    visit(held, data, visitor);
   }
 }
 
