@@ -7,6 +7,8 @@
  * for. GCC inlines no function into one with a lesser target, so this comes before them all. */
 #if defined(__clang__)
 #define TIER_TARGET "fp16fml,bf16"
+#elif defined(__aarch64__) && __ARM_ARCH > 8 /* where GCC 12 warns about a return to Armv8 */
+#pragma GCC target("+fp16fml+bf16")
 #elif defined(__aarch64__) && __GNUC__ >= 10
 #pragma GCC target("arch=armv8.2-a+fp16fml+bf16")
 #endif
