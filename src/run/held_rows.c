@@ -6,7 +6,7 @@
 enum {
   MAX_HELD_ROWS = 32,
   /* The last plane stops after those rows, to spare the stack. */
-  HELD_PLANES_BYTES = (FORWARD_PLANES - 1) * PLANE_BYTES + MAX_HELD_ROWS * sizeof(float),
+  HELD_PLANES_BYTES = (size_t)(FORWARD_PLANES - 1) * PLANE_BYTES + MAX_HELD_ROWS * sizeof(float),
 };
 
 /* In place of a workspace and its batch. */
