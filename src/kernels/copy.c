@@ -82,20 +82,32 @@ INLINE void transpose(char *to, const char *from, Span inner, Span outer, size_t
     copy_each(to + done * size, from + (ptrdiff_t)done * inner.from, inner, outer, size);
 }
 
-/* Each line is one element, repeated. */
-INLINE void fill(char *to, const char *from, size_t bytes, Span outer, size_t size, bool is_long) {
-  const size_t last = is_long ? bytes - VECTOR : 0;
+INLINE vector8 repeated(const char *from, size_t size) {
+  union {
+    uint16_t two;
+    uint32_t four;
+    uint64_t eight;
+  } element;
+  memcpy(&element, from, size);
+  return size == 2   ? (vector8)((vector2){0} + element.two)
+         : size == 4 ? (vector8)((vector4){0} + element.four)
+                     : (vector8){0} + element.eight;
+}
 
-  for (ptrdiff_t j = 0; j < (ptrdiff_t)outer.count; j++) {
-    union {
-      uint16_t two;
-      uint32_t four;
-      uint64_t eight;
-    } element;
-    memcpy(&element, from + j * outer.from, size);
-    const vector8 copies = size == 2   ? (vector8)((vector2){0} + element.two)
-                           : size == 4 ? (vector8)((vector4){0} + element.four)
-                                       : (vector8){0} + element.eight;
+/* Each line is one element, repeated. A line of less than a vector overruns into the next. */
+INLINE void fill(char *to, const char *from, size_t bytes, Span outer, size_t size, bool is_long) {
+  enum { LINES = 4 }; /* a loop of one store is up to 1.5x slower if its code spans cache lines */
+  const size_t last = is_long ? bytes - VECTOR : 0;
+  ptrdiff_t j = 0;
+  for (; !is_long && j + LINES <= (ptrdiff_t)outer.count; j += LINES) {
+    UNROLLED
+    for (ptrdiff_t i = 0; i < LINES; i++) {
+      const vector8 copies = repeated(from + (j + i) * outer.from, size);
+      memcpy(to + (j + i) * outer.to, &copies, VECTOR);
+    }
+  }
+  for (; j < (ptrdiff_t)outer.count; j++) {
+    const vector8 copies = repeated(from + j * outer.from, size);
     for (size_t at = 0; is_long && at < last; at += VECTOR)
       memcpy(to + j * outer.to + at, &copies, VECTOR);
     memcpy(to + j * outer.to + last, &copies, VECTOR);
