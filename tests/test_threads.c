@@ -252,6 +252,26 @@ TEST(small_calls_and_a_single_thread_stay_on_the_caller) {
   assert_int_equal(tasks_handed_out, 0);
 }
 
+static void assert_stays_on_the_caller(problem p) {
+  tasks_handed_out = 0;
+  assert_threads_change_nothing(&p);
+  assert_int_equal(tasks_handed_out, 0);
+}
+
+/* On each of these, two threads can be slower than one. */
+TEST(calls_that_would_not_repay_threads_stay_on_the_caller) {
+  problem forward = begin(FORWARD, NORMOPS_RMS, NORMOPS_F32, DIMS(8, 4096));
+  add(&forward, Y, NORMOPS_F32);
+  assert_stays_on_the_caller(forward);
+  assert_stays_on_the_caller(matrix_problem(NORMOPS_LAYER, NORMOPS_F32, 2, 16384));
+  static const int64_t backward[][2] = {{16, 4096}, {24, 2048}}; /* by slices, and by rows */
+  for (size_t i = 0; i < COUNT(backward); i++) {
+    problem p = matrix_problem(NORMOPS_RMS, NORMOPS_BF16, backward[i][0], backward[i][1]);
+    p.operands[DBIAS].present = false;
+    assert_stays_on_the_caller(p);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(forward_in_every_layout),
@@ -266,6 +286,7 @@ int main(void) {
       cmocka_unit_test(fusions_and_quantized_output),
       cmocka_unit_test(parts_at_once),
       cmocka_unit_test(small_calls_and_a_single_thread_stay_on_the_caller),
+      cmocka_unit_test(calls_that_would_not_repay_threads_stay_on_the_caller),
   };
   return cmocka_run_group_tests(tests, start_pool, stop_pool) != 0;
 }

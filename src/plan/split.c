@@ -81,7 +81,8 @@ Split normops_split_forward(RowPlan *rows) {
   const double with_slices =
       1.1 * time_by_slices(call, batch_rows, tasks, has_sums ? 2 * handout : 0);
   const double least = with_rows < with_slices ? with_rows : with_slices;
-  if (!call->parts && least + handout > 0.9 * (double)call->rows * (double)call->cols)
+  /* The margin is for cores that share no cache, between which a handout takes longer. */
+  if (!call->parts && least + handout > 0.8 * (double)call->rows * (double)call->cols)
     return (Split){BY_ROWS, 1, 1, false};
   if (with_rows <= with_slices)
     return by_rows;
@@ -100,6 +101,13 @@ static size_t backward_grain(const Call *call) {
   if (step == 0 || (call->rows > run && run * step <= PAGE_BYTES))
     return run;
   return smaller(run, divide_up(LEAST_BYTES, step));
+}
+
+/* Whether threads repay their start, and the sums that they then pass to each other. */
+static bool threads_repay_backward(const Call *call, Division division) {
+  const size_t start = 3 * (size_t)MIN_TASK_ELEMENTS;
+  const size_t passing = division == BY_SLICES ? start : 8 * call->share_size;
+  return thread_count(call) > 1 && call->rows * call->cols >= start + passing;
 }
 
 /* Each task sums its own share of dweight and dbias, and the shares are merged in order. For the
@@ -124,9 +132,9 @@ Split normops_split_backward(RowPlan *rows) {
           (double)elements / (double)split.tasks) {
     rows->slices = threads;
     rows->has_fixed_slices = true;
-    return (Split){BY_SLICES, 1, 1, threads > 1};
+    return (Split){BY_SLICES, 1, 1, threads_repay_backward(call, BY_SLICES)};
   }
-  split.threaded = threads > 1 && split.tasks > 1;
+  split.threaded = split.tasks > 1 && threads_repay_backward(call, BY_ROWS);
   if (!call->share_size) /* then no bits depend on the tasks */
     split.tasks = smaller(split.tasks, threads);
   return split;

@@ -10,7 +10,9 @@ typedef struct {
 
 static void run_job(const Shares *shares, void (*run)(const void *job, size_t task)) {
   const Call *call = shares->plan->ordinary.call;
-  const Job job = {shares, normops_tasks_for(call, call->share_size * shares->count)};
+  /* Sums that the caller makes alone are in its cache alone. */
+  const size_t doubles = shares->plan->split.threaded ? call->share_size * shares->count : 0;
+  const Job job = {shares, normops_tasks_for(call, doubles)};
   if (job.tasks > 1)
     run_tasks(call, (Tasks){run, &job}, job.tasks);
   else
