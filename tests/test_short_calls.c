@@ -86,9 +86,9 @@ static problem problem_to_hold(generator *random, first_stage first) {
   if (quantizes) {
     quantize(&p, pick(random, Q8_K), one_in(random, 2) ? 1 : cols / 32);
     p.operands[Y].present = false;
-    p.args.flags &=
-        ~(uint32_t)NORMOPS_ROUND_BEFORE_WEIGHT; /* no kernel from reals to reals has it, */
-    EACH_ROLE (r)                               /* nor other parameters than reals */
+    /* No kernel from reals to reals has that rounding, or other parameters than reals. */
+    p.args.flags &= ~(uint32_t)NORMOPS_ROUND_BEFORE_WEIGHT;
+    EACH_ROLE (r)
       if (first != NOTHING_FIRST && is_parameter(r) && has(&p, r))
         add(&p, r, NORMOPS_F32);
   } else if (one_in(random, 2)) {

@@ -106,12 +106,7 @@ INLINE void write_lines(const Tile *tile, const Recipe *recipe) {
       if (shrinks_s(recipe) && !can_shrink(tile, next.scales))
         break;
       Source sources[FOUR_ROWS];
-      EACH_PART (FOUR_ROWS) {
-        start_line(&next, recipe);
-        sources[part] = next;
-        advance(&next.line, recipe, ~(unsigned)PARAMETERS, tile, 1);
-        next.scales += tile->scale_stride * sizeof(real);
-      }
+      start_lines(sources, FOUR_ROWS, &next, recipe, tile);
       write_four_rows(sources, tile, recipe);
     }
   }

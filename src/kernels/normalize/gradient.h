@@ -184,18 +184,12 @@ INLINE void write_gradient_line(Source *source, const Tile *tile, const Recipe *
     store_totals(sums, lanes);
 }
 
-/* The whole steps of the next two lines, which load their weight and update their sums only once.
- */
+/* The whole steps of the next two lines, which load their weight and update their sums once. */
 INLINE void write_two_gradient_lines(Source *next, const Tile *tile, const Recipe *recipe,
                                      size_t steps) {
   const SumsOfLine shared = sums_of_line(tile, 0);
   Source both[2];
-  EACH_PART (2) {
-    start_line(next, recipe);
-    both[part] = *next;
-    advance(&next->line, recipe, ~(unsigned)PARAMETERS, tile, 1);
-    next->scales += tile->scale_stride * sizeof(real);
-  }
+  start_lines(both, 2, next, recipe, tile);
   for (size_t at = 0; at != steps; at += 2 * (size_t)REG_LANES) {
     reg first[2], second[2];
     EACH_PART (2) {

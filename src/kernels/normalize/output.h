@@ -44,6 +44,17 @@ INLINE void end_line(Source *source, const Recipe *recipe, const Tile *tile) {
   source->scales += tile->scale_stride * sizeof(real);
 }
 
+/* Starts the next few lines, which share their parameters, and moves past them. */
+INLINE void start_lines(Source *sources, size_t count, Source *next, const Recipe *recipe,
+                        const Tile *tile) {
+  EACH_PART (count) {
+    start_line(next, recipe);
+    sources[part] = *next;
+    advance(&next->line, recipe, ~(unsigned)PARAMETERS, tile, 1);
+    next->scales += tile->scale_stride * sizeof(real);
+  }
+}
+
 /* Whether a row may have a centre or a scale. In double, even one without a mean may be scaled. */
 INLINE bool may_be_recentred(const Recipe *recipe) { return recipe->mean || IN_DOUBLE; }
 
