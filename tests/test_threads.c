@@ -239,23 +239,21 @@ TEST(parts_at_once) {
   }
 }
 
-TEST(small_calls_and_a_single_thread_stay_on_the_caller) {
-  const normops_executor single[] = {{run_on_pool, &pool, 0}, {run_on_pool, &pool, 1}, {0}};
-  tasks_handed_out = 0;
-  for (entry_point entry = FORWARD; entry <= BACKWARD; entry++) {
-    problem small = layout_problem(entry, NORMOPS_LAYER, NORMOPS_F32, SHORT_ROWS, 4096);
-    problem large = layout_problem(entry, NORMOPS_RMS, NORMOPS_F32, DENSE_ROWS, THREADED_ELEMENTS);
-    assert_threads_change_nothing(&small);
-    assert_same_with(&large, single, COUNT(single));
-    release(&large);
-  }
-  assert_int_equal(tasks_handed_out, 0);
-}
-
 static void assert_stays_on_the_caller(problem p) {
   tasks_handed_out = 0;
   assert_threads_change_nothing(&p);
   assert_int_equal(tasks_handed_out, 0);
+}
+
+TEST(small_calls_and_a_single_thread_stay_on_the_caller) {
+  const normops_executor single[] = {{run_on_pool, &pool, 0}, {run_on_pool, &pool, 1}, {0}};
+  for (entry_point entry = FORWARD; entry <= BACKWARD; entry++) {
+    assert_stays_on_the_caller(layout_problem(entry, NORMOPS_LAYER, NORMOPS_F32, SHORT_ROWS, 4096));
+    problem large = layout_problem(entry, NORMOPS_RMS, NORMOPS_F32, DENSE_ROWS, THREADED_ELEMENTS);
+    assert_same_with(&large, single, COUNT(single));
+    assert_int_equal(tasks_handed_out, 0);
+    release(&large);
+  }
 }
 
 /* On each of these, two threads can be slower than one. */
